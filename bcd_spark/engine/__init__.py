@@ -1,0 +1,1 @@
+"""Supersteps over hash-partitioned blocks, on Spark or in this process."""

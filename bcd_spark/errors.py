@@ -1,0 +1,7 @@
+"""The failures that a user can mend, each with its exit status."""
+
+
+class InputError(ValueError):
+    """Bad input or settings. The message names the cause and the fix."""
+
+    exit_status = 2

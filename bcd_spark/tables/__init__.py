@@ -1,0 +1,1 @@
+"""Tables in and out: column roles, checks, ids and publishing."""
