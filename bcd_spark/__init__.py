@@ -1,3 +1,30 @@
 """Bipartite communities, social recommendation and node classification on Spark."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from bcd_spark.errors import InputError as InputError
+
 __version__ = "0.1.0"
+
+# Each name is imported on first use, so that `bcd-spark --help` loads neither NumPy nor Spark.
+_PUBLIC = {
+    "Result": "bcd_spark.api.result",
+    "load_result": "bcd_spark.api.result",
+    "find_communities": "bcd_spark.api.communities",
+}
+
+if TYPE_CHECKING:
+    from bcd_spark.api.communities import find_communities as find_communities
+    from bcd_spark.api.result import Result as Result
+    from bcd_spark.api.result import load_result as load_result
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_PUBLIC[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_PUBLIC]

@@ -195,7 +195,9 @@ def unflip(inbox: list[Flipped], also: Keys | None = None) -> tuple[Keys, Adjace
     return nodes, Adjacency(indptr, indices, weights), ghosts, route
 
 
-def _regroup(groups: Index, first: Index, second: Index, count: int) -> tuple[Offsets, Index, Index]:
+def _regroup(
+    groups: Index, first: Index, second: Index, count: int
+) -> tuple[Offsets, Index, Index]:
     """Sort two columns, of which the second may be empty, stably by group."""
     starts = np.zeros(count + 2, np.int64)
     moved = np.empty((len(first), 2 if len(second) else 1), np.int32)

@@ -18,7 +18,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from bcd_spark.engine import tasks
 from bcd_spark.engine.checkpoints import Checkpoints, Entry
 from bcd_spark.engine.codec import decode
-from bcd_spark.engine.frames import Slot
+from bcd_spark.engine.frames import Slot, cut
 from bcd_spark.engine.jvm import Jvm, Pass
 from bcd_spark.engine.steps import Done, Out, Runner, Shards, chunks
 from bcd_spark.errors import InputError
@@ -73,7 +73,9 @@ class SparkRunner(Runner):
                 return stream, partial(task.scan, schema)
             # A bare record batch cannot carry a dictionary.
             plain = pa.schema(
-                field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
+                field.with_type(field.type.value_type)
+                if pa.types.is_dictionary(field.type)
+                else field
                 for field in table.schema
             )
             pieces = chunks(table.cast(plain))
@@ -85,9 +87,8 @@ class SparkRunner(Runner):
     def export(self, tables: Shards) -> DataFrame:
         assert isinstance(tables, SparkShards) and tables.output.empty_table is not None
         self._exported.append(tables)
-        schema = from_arrow_schema(spark_types(tables.output.empty_table.schema))
-        batches = partial(tasks.table_batches, tables.slot, to_arrow_schema(schema))
-        return self._jvm.to_frame(self._stream([tables])).mapInArrow(batches, schema)
+        frames = self._jvm.to_frame(self._stream([tables]))
+        return _decoded(frames, tables.slot, tables.output.empty_table.schema)
 
     def close(self) -> None:
         try:
@@ -154,7 +155,9 @@ class SparkRunner(Runner):
             channels = {shards.channel for shards in siblings}
             firsts = sorted(channel for channel in channels if channel - 1 not in channels)
             lasts = sorted(channel for channel in channels if channel + 1 not in channels)
-            sources += [self._jvm.channels(siblings[0].shuffled, *run) for run in zip(firsts, lasts)]
+            sources += [
+                self._jvm.channels(siblings[0].shuffled, *run) for run in zip(firsts, lasts)
+            ]
         return self._jvm.together(sources)
 
     def _uncache(self, slots: list[Slot]) -> None:
@@ -210,3 +213,15 @@ def spark_types(schema: pa.Schema) -> pa.Schema:
         return kind
 
     return pa.schema((field.name, nearest(field.type)) for field in schema)
+
+
+def to_frame(table: pa.Table, spark: SparkSession) -> DataFrame:
+    """A table on the driver as a DataFrame."""
+    jvm, slot = Jvm(spark, 1), (0, 0)
+    stream = jvm.parallelize(list(cut(table, slot, (0, 0), 0)), 1)
+    return _decoded(jvm.to_frame(stream), slot, table.schema)
+
+
+def _decoded(frames: DataFrame, slot: Slot, schema: pa.Schema) -> DataFrame:
+    types = from_arrow_schema(spark_types(schema))
+    return frames.mapInArrow(partial(tasks.table_batches, slot, to_arrow_schema(types)), types)

@@ -82,7 +82,9 @@ class Task:
         threads = max(1, int(context.cpus())) if context else 1
         try:
             with _settled(len(sys.modules)).limit(limits=threads):
-                out = self.function(Part(sender[0], self.blocks, threads), *inputs, **self.constants)
+                out = self.function(
+                    Part(sender[0], self.blocks, threads), *inputs, **self.constants
+                )
         except InputError as error:
             # Raised here it would be retried, and reach the user inside a Java stack trace.
             self.reports.add({(self.number, sender): pack(Report(None, [], str(error)))})

@@ -1,0 +1,36 @@
+"""The kinds of input that `generate` makes, and their options."""
+
+from dataclasses import dataclass
+
+from bcd_spark.errors import InputError
+from bcd_spark.options import Checked, option
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerateSettings(Checked):
+    seed: int = option(0, "Seed of every random choice.", least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlantedSettings(GenerateSettings):
+    """A bipartite graph with planted communities: edges, truth."""
+
+    rows: int = option(16_000, "Nodes on the src side.", least=1, below=2**31)
+    columns: int = option(22_000, "Nodes on the dst side.", least=1, below=2**31)
+    edges: int = option(60_000, "Edges drawn; repeats are dropped.", least=1, most=500_000_000)
+    groups: int = option(40, "Communities.", least=1)
+    mixing: float = option(0.05, "Share of edges drawn regardless of community.", least=0, most=1)
+    even: bool = option(False, "Equal expected degrees, in place of heavy-tailed ones.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.groups > min(self.rows, self.columns):
+            raise InputError(
+                "--groups is above --rows or --columns. Each needs a node on each side."
+            )
+
+
+# Each kind's settings, and the function that turns them into a dict of Arrow tables.
+KINDS: dict[str, tuple[type[GenerateSettings], str]] = {
+    "planted": (PlantedSettings, "bcd_spark.generate.planted:planted"),
+}

@@ -1,0 +1,144 @@
+"""Checks a chunk of an input table, and turns its good rows into plain arrays."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bcd_spark.engine.kernels import Flags, Floats
+from bcd_spark.engine.rows import Rows, scatter
+from bcd_spark.engine.steps import Out, Outbox, Part
+from bcd_spark.errors import InputError
+from bcd_spark.tables.ids import to_keys
+from bcd_spark.tables.roles import Role
+from bcd_spark.tables.values import is_text, to_numbers, to_seconds
+
+# A role that names each row's block, or a function (rows, blocks) that addresses the rows itself.
+Address = str | Callable[[Rows, int], Outbox]
+
+REJECTED = pa.schema([(name, pa.string()) for name in ("table", "column", "reason", "row")])
+
+
+@dataclass(frozen=True)
+class Problem:
+    role: str
+    reason: str
+    count: int
+    example: str
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What one column held."""
+
+    prototype: pa.Array  # empty, and of the column's type
+    low: float  # of the values, or of the keys
+    high: float
+    integers: bool  # whether every id is an integer or spells one
+
+
+@dataclass(frozen=True)
+class Tally:
+    read: int
+    kept: int
+    problems: list[Problem]
+    columns: dict[str, Seen]
+
+
+def check_chunk(
+    part: Part,
+    chunk: pa.Table,
+    *,
+    table: str,
+    roles: tuple[Role, ...],
+    by: Address,
+    seed: int,
+    max_bad_rows: int,
+) -> Out:
+    """Send good rows to their blocks, spellings to their keys' owners, and bad rows aside."""
+    columns = {role.name: _plain(chunk[role.name]) for role in roles}
+    numbers = {role.name: _numbers(table, role, columns[role.name]) for role in roles}
+    keep, problems, rejected = np.ones(chunk.num_rows, np.bool_), [], []
+    for role in roles:
+        for reason, wrong in _faults(role, columns[role.name], numbers[role.name]):
+            if len(places := np.flatnonzero(wrong & keep)):
+                keep[places] = False
+                shown = _describe(chunk.take(places[: max(1, max_bad_rows)]), roles)
+                problems.append(Problem(role.name, reason, len(places), shown[0]))
+                rejected += [(table, role.name, reason, row) for row in shown]
+    for role in roles:
+        if role.zero_is_absent:
+            keep &= numbers[role.name] != 0
+
+    rows: Rows = {}
+    names, seen = {}, {}
+    kept = int(np.count_nonzero(keep))
+    for role in roles:
+        column, values, integers = columns[role.name], numbers[role.name], True
+        if values is not None:
+            values = values if kept == len(keep) else values[keep]
+        else:
+            values = column if kept == len(keep) else column.filter(keep)
+        if role.kind in ("id", "label"):
+            values, spelled, integers = to_keys(values, seed)
+            if spelled is not None:
+                names[f"names_{role.name}"] = scatter(spelled, spelled["key"], part.blocks)
+        rows[role.name] = values
+        ranged = kept and role.kind != "vector"
+        low, high = (values.min().item(), values.max().item()) if ranged else (np.inf, -np.inf)
+        seen[role.name] = Seen(pa.array([], column.type), low, high, integers)
+    aside = Outbox()
+    if rejected:
+        aside[part.index % part.blocks] = pa.table(list(zip(*rejected)), schema=REJECTED)
+    mail = scatter(rows, rows[by], part.blocks) if isinstance(by, str) else by(rows, part.blocks)
+    return Out(Tally(chunk.num_rows, kept, problems, seen), rows=mail, **names, rejected=aside)
+
+
+def _plain(column: pa.ChunkedArray) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_null(column.type):
+        column = column.cast(pa.string())
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def _numbers(table: str, role: Role, column: pa.Array) -> Floats | None:
+    """A number or time column as float64, NaN where it cannot be read. Refuses unfit types."""
+    kind = column.type
+    if role.kind == "vector":
+        return None
+    number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    plain = number or is_text(kind) or pa.types.is_boolean(kind)
+    moment = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+    if not (plain or (moment and role.kind != "number")):
+        wanted = {"number": "a number", "time": "a timestamp"}.get(role.kind, "text or an integer")
+        raise InputError(f"The {role.name} column of {table} has type {kind}. Cast it to {wanted}.")
+    convert = {"number": to_numbers, "time": to_seconds}.get(role.kind)
+    return convert(column) if convert else None
+
+
+def _faults(role: Role, column: pa.Array, numbers: Floats | None) -> Iterator[tuple[str, Flags]]:
+    def flags(mask: pa.Array) -> Flags:
+        return mask.fill_null(False).to_numpy(zero_copy_only=False)
+
+    if column.null_count:
+        yield "null", flags(column.is_null())
+    if numbers is not None:
+        unread = f"not a {role.kind}" if is_text(column.type) else "NaN"
+        yield unread, np.isnan(numbers)
+        yield "infinite", np.isinf(numbers)
+        if role.least is not None:
+            yield "negative" if role.least == 0 else f"below {role.least}", numbers < role.least
+    elif pa.types.is_floating(column.type):
+        yield "NaN or infinite", ~flags(pc.is_finite(column))
+
+
+def _describe(rows: pa.Table, roles: tuple[Role, ...]) -> list[str]:
+    shown = rows.select([role.name for role in roles if role.kind != "vector"]).to_pylist()
+    return [", ".join(f"{name}={_show(value)}" for name, value in row.items()) for row in shown]
+
+
+def _show(value: object) -> str:
+    return "null" if value is None else repr(value) if isinstance(value, str) else str(value)

@@ -1,0 +1,44 @@
+"""Reads columns of numbers and times as float64. What cannot be read becomes NaN."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bcd_spark.engine.kernels import Floats
+
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+# In seconds this is the year 5138, and in milliseconds 1973.
+_LATEST_EPOCH = 1e11
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string())
+
+
+def to_numbers(column: pa.Array) -> Floats:
+    if pa.types.is_decimal(column.type):
+        # Arrow's direct cast can miss the nearest double by one digit.
+        column = column.cast(pa.string())
+    elif is_text(column.type):
+        column = pc.utf8_trim_whitespace(column)
+        column = pc.if_else(pc.match_substring_regex(column, _NUMBER), column, None)
+    return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def to_seconds(column: pa.Array) -> Floats:
+    """Seconds since 1970 in UTC, from timestamps, dates, ISO 8601 text or an epoch of any unit."""
+    if pa.types.is_date(column.type):
+        column = column.cast(pa.timestamp("ms"))
+    if pa.types.is_timestamp(column.type):
+        return to_numbers(column.cast(pa.int64())) / _PER_SECOND[column.type.unit]
+    seconds = to_numbers(column)
+    for _ in ("ms", "us", "ns"):
+        seconds = np.where(np.abs(seconds) > _LATEST_EPOCH, seconds / 1000, seconds)
+    if is_text(column.type) and (spelled := np.isnan(seconds)).any():
+        import pandas as pd
+
+        text = pc.utf8_trim_whitespace(column.filter(spelled)).to_pandas()
+        moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
+        seconds[spelled] = to_seconds(pa.array(moments))
+    return seconds
