@@ -1,0 +1,1 @@
+"""The F-NMTF paper's evaluation: `runs` measures, and `summary` tabulates and plots."""

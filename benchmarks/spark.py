@@ -1,0 +1,100 @@
+"""Starts Spark for our jobs and for the Scala peers, with the same cores and memory."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter, sleep
+
+import psutil
+
+from benchmarks.scores import Figures
+
+ROOT = Path(__file__).resolve().parent.parent
+SCALA = ROOT / "benchmarks" / "scala"
+
+
+class CommandError(Exception):
+    """A timed command failed; the message is the end of what it printed."""
+
+
+def run(command: Sequence[object], result: Path | None = None, /, **environment: str) -> Figures:
+    """Run a command; return its wall time and the peak memory of a Python driver below it."""
+    paths = {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(ROOT),
+        "PYSPARK_PYTHON": sys.executable,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+    }
+    with tempfile.TemporaryDirectory() as cwd, tempfile.TemporaryFile("w+") as log:
+        start = perf_counter()
+        process = psutil.Popen(
+            [str(word) for word in command],
+            env=os.environ | paths | environment,
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+        )
+        peak = _driver_peak(process) if command[0] == "spark-submit" else 0
+        status, wall = process.wait(), perf_counter() - start
+        log.seek(0)
+        printed = log.read()
+    # spark-shell exits with 0 whatever its script did, so its result file is the evidence.
+    if status or (result and not result.exists()):
+        raise CommandError(printed[-2000:])
+    return {"wall_seconds": wall, "driver_mb": peak / 1e6}
+
+
+def _driver_peak(submit: psutil.Popen) -> int:
+    """Watch, until spark-submit ends, the Python driver: the child that runs the job's script."""
+    driver, peak = None, 0
+    while submit.poll() is None:
+        with suppress(psutil.Error):
+            if driver is None:
+                children = submit.children()
+                driver = next((child for child in children if "python" in child.name()), None)
+            else:
+                peak = max(peak, driver.memory_info().rss)
+        sleep(0.1)
+    return peak
+
+
+@dataclass(frozen=True)
+class Spark:
+    master: str
+    memory: str
+
+    def _launcher(self, program: str, settings: Mapping[str, object]) -> list[str]:
+        pairs = {"spark.ui.enabled": "false", **settings}.items()
+        conf = [word for key, value in pairs for word in ("--conf", f"{key}={value}")]
+        return [program, "--master", self.master, "--driver-memory", self.memory, *conf]
+
+    def submit(self, job: str, output: Path, options: Mapping[str, object]) -> Figures:
+        """Run jobs/JOB.py with its supersteps in the blocks. `seconds` is run.json's total."""
+        given = {"placement": "cluster", "output": output, **options}
+        words = [word for key, value in given.items() for word in (f"--{key}", value)]
+        watched = run([*self._launcher("spark-submit", {}), ROOT / "jobs" / f"{job}.py", *words])
+        seconds = json.loads((output / "run.json").read_text())["seconds"]
+        phases = {f"{phase}_seconds": seconds[phase] for phase in ("read", "fit", "write")}
+        return {"seconds": seconds["total"], **phases, **watched}
+
+    def peer(self, script: str, cores: int, tables: Mapping[str, Path]) -> Figures:
+        """Run a Scala peer with Kryo, a partition per core and one BLAS thread per task."""
+        with tempfile.TemporaryDirectory() as folder:
+            result = Path(folder, "result.json")
+            arguments = {"result": result, "output": Path(folder, "output"), **tables}
+            settings = {
+                "spark.serializer": "org.apache.spark.serializer.KryoSerializer",
+                "spark.sql.shuffle.partitions": cores,
+                **{f"spark.peer.{name}": path for name, path in arguments.items()},
+            }
+            scripts = ["-I", SCALA / "common.scala", "-I", SCALA / f"{script}.scala"]
+            command = [*self._launcher("spark-shell", settings), *scripts]
+            run(command, result, OPENBLAS_NUM_THREADS="1")
+            return dict(json.loads(result.read_text()))
