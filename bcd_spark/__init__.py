@@ -12,10 +12,20 @@ _PUBLIC = {
     "Result": "bcd_spark.api.result",
     "load_result": "bcd_spark.api.result",
     "find_communities": "bcd_spark.api.communities",
+    "score_trust": "bcd_spark.api.recommend",
+    "train": "bcd_spark.api.recommend",
+    "recommend": "bcd_spark.api.recommend",
+    "predict": "bcd_spark.api.recommend",
+    "load_model": "bcd_spark.api.recommend",
 }
 
 if TYPE_CHECKING:
     from bcd_spark.api.communities import find_communities as find_communities
+    from bcd_spark.api.recommend import load_model as load_model
+    from bcd_spark.api.recommend import predict as predict
+    from bcd_spark.api.recommend import recommend as recommend
+    from bcd_spark.api.recommend import score_trust as score_trust
+    from bcd_spark.api.recommend import train as train
     from bcd_spark.api.result import Result as Result
     from bcd_spark.api.result import load_result as load_result
 

@@ -9,10 +9,12 @@ from bcd_spark.cli.session import SessionOptions, spark_session
 from bcd_spark.communities.settings import COMMUNITIES
 from bcd_spark.job import Job
 from bcd_spark.options import Checked, option, options_of
+from bcd_spark.recommend.settings import RECOMMEND
 
 # Each job, the kind of input that it gets, and the tables of that input that it reads.
 STEPS: list[tuple[Job, str, tuple[str, ...]]] = [
     (COMMUNITIES, "planted", ("edges", "truth")),
+    (RECOMMEND, "ratings", ("ratings", "trust", "groups", "test")),
 ]
 
 

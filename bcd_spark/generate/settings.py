@@ -30,7 +30,28 @@ class PlantedSettings(GenerateSettings):
             )
 
 
+@dataclass(frozen=True, kw_only=True)
+class RatingsSettings(GenerateSettings):
+    """Ratings from 1 to 5 by users with friends of like taste: ratings, test, trust, groups."""
+
+    users: int = option(4_000, "Users.", least=1, below=2**31)
+    items: int = option(2_000, "Items.", least=1, below=2**31)
+    ratings: int = option(60_000, "Ratings drawn; repeats are dropped.", least=1, most=500_000_000)
+    links: int = option(
+        20_000, "Trust links drawn, in lists and groups.", least=0, most=500_000_000
+    )
+    tastes: int = option(20, "Kinds of user, each with its own items.", least=1)
+    mixing: float = option(0.3, "Share of draws made regardless of taste.", least=0, most=1)
+    test_share: float = option(0.2, "Share of the ratings put in test.", least=0, below=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tastes > min(self.users, self.items):
+            raise InputError("--tastes is above --users or --items. Each needs a user and an item.")
+
+
 # Each kind's settings, and the function that turns them into a dict of Arrow tables.
 KINDS: dict[str, tuple[type[GenerateSettings], str]] = {
     "planted": (PlantedSettings, "bcd_spark.generate.planted:planted"),
+    "ratings": (RatingsSettings, "bcd_spark.generate.ratings:ratings"),
 }
