@@ -11,7 +11,6 @@ import types
 import typing
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from functools import cache
 from typing import Any, Literal, Self
 
 from bcd_spark import limits
@@ -107,7 +106,6 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-@cache
 def options_of(settings: type) -> tuple[Option, ...]:
     hints, found = typing.get_type_hints(settings), []
     for item in fields(settings):
@@ -166,5 +164,11 @@ class Settings(Checked):
     max_bad_rows: int = option(
         0, "Put up to this many bad rows in a 'rejected' table in place of stopping.", least=0
     )
+    encoding: str = option("UTF-8", "The encoding of inputs that are delimited text.")
     scratch: str | None = option(None, "Where checkpoints go. Default: beside the output.")
     checkpoint_every: int = option(60, "Supersteps between checkpoints on Spark.", least=1)
+
+    @property
+    def node_bytes(self) -> int:
+        """About what a superstep sends for one node. Only --dry-run's estimates use it."""
+        return 16

@@ -12,7 +12,12 @@ from bcd_spark.engine.steps import Out
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
     warehouse = tmp_path_factory.mktemp("warehouse")
-    conf = (f"spark.sql.warehouse.dir={warehouse}", "spark.sql.shuffle.partitions=2")
+    conf = (
+        f"spark.sql.warehouse.dir={warehouse}",
+        "spark.sql.shuffle.partitions=2",
+        # Tests are over before the JVM's optimising compiler has paid for itself.
+        "spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    )
     with spark_session("tests", SessionOptions(master="local[2]", conf=conf)) as session:
         yield session
 

@@ -11,12 +11,13 @@ import pyarrow as pa
 
 from bcd_spark import __version__
 from bcd_spark.api.inputs import Inputs, open_inputs, session_of
-from bcd_spark.api.placement import place, start_runner
+from bcd_spark.api.placement import Placement, open_runner, place
 from bcd_spark.api.result import Result, plain
+from bcd_spark.engine.failures import explained
 from bcd_spark.engine.steps import Shards
 from bcd_spark.engine.storage import Folder
 from bcd_spark.job import Job
-from bcd_spark.options import reject_unknown
+from bcd_spark.options import Settings, reject_unknown
 from bcd_spark.report.sections import Note
 from bcd_spark.run import Findings, Run
 from bcd_spark.tables.publish import FORMAT
@@ -42,25 +43,24 @@ def call(job: Job, **given: Any) -> Result:
 def execute(
     job: Job, given: Mapping[str, Any], spark: "SparkSession | None", output: Folder | None = None
 ) -> Result:
-    """`given` holds inputs and options by keyword. `output` places the scratch; nothing is saved."""
+    """`given` holds inputs and options by keyword. `output` only places the scratch."""
     started = time.perf_counter()
     settings = job.settings.pick(given)
-    inputs = open_inputs(job, given, spark)
-    placement = place(settings, inputs, spark)
-    if placement.where == "driver":
-        collected = {name: _on_driver(source) for name, source in inputs.sources.items()}
-        inputs = Inputs(collected, inputs.earlier)
+    inputs, placement = prepare(job, given, settings, spark)
     opened = time.perf_counter() - started
     selection = {key: given[key] for key in sorted(given) if key.endswith(("_columns", "_where"))}
     with ExitStack() as storage:
         command = {"job": job.name, **selection}
-        runner = start_runner(placement, settings, inputs, spark, output, command)
-        storage.callback(runner.close)
+        runner = storage.enter_context(
+            open_runner(placement, settings, inputs, spark, output, command)
+        )
         run = Run(runner, settings, inputs.sources, inputs.earlier)
-        findings: Findings = pkgutil.resolve_name(job.fit)(run, settings)
-        tables = dict(findings.tables)
-        if (rejected := run.rejected()) is not None:
-            tables["rejected"] = rejected
+        with explained():
+            findings: Findings = pkgutil.resolve_name(job.fit)(run, settings)
+            tables = dict(findings.tables)
+            if (rejected := run.rejected()) is not None:
+                tables["rejected"] = rejected
+        notes = [*inputs.notes, *findings.notes]
         tables = {n: runner.export(t) if isinstance(t, Shards) else t for n, t in tables.items()}
         read, total = opened + run.read_seconds, time.perf_counter() - started
         seconds = {"read": read, "fit": total - read, "write": 0.0, "total": total}
@@ -73,16 +73,28 @@ def execute(
             "inputs": run.inputs,
             "tables": list(tables),
             "metrics": findings.metrics,
-            "notes": findings.notes,
+            "notes": notes,
             "iterations": findings.iterations,
             "converged": findings.converged,
             "seconds": {name: round(value, 3) for name, value in seconds.items()},
             **findings.details,
         }
-        sections = [*(Note("Note", note, True) for note in findings.notes), *findings.sections]
+        sections = [*(Note("Note", note, True) for note in notes), *findings.sections]
         # Arrow tables need nothing from the runner, so only DataFrames keep it open.
         kept = storage.pop_all() if runner.distributed else ExitStack()
         return Result(tables, plain(record), sections, spark, kept)
+
+
+def prepare(
+    job: Job, given: Mapping[str, Any], settings: Settings, spark: "SparkSession | None"
+) -> tuple[Inputs, Placement]:
+    """Open the inputs, and bring them to the driver if the supersteps are to run there."""
+    inputs = open_inputs(job, given, spark)
+    placement = place(settings, inputs, spark)
+    if placement.where == "driver":
+        collected = {name: _on_driver(source) for name, source in inputs.sources.items()}
+        inputs = Inputs(collected, inputs.earlier)
+    return inputs, placement
 
 
 def _on_driver(source: Source) -> Source:
@@ -90,4 +102,5 @@ def _on_driver(source: Source) -> Source:
         return source
     from bcd_spark.engine.jvm import to_arrow
 
-    return replace(source, table=to_arrow(source.table))
+    with explained(f"{source.label} could not be read"):
+        return replace(source, table=to_arrow(source.table))

@@ -8,7 +8,7 @@ from bcd_spark.api.result import Result
 from bcd_spark.engine.storage import locate
 from bcd_spark.errors import InputError
 from bcd_spark.job import EarlierRun, Job
-from bcd_spark.options import flag
+from bcd_spark.options import Settings, flag
 from bcd_spark.tables.arrow_sources import is_path, open_arrow
 from bcd_spark.tables.publish import read_record
 from bcd_spark.tables.roles import TableSpec
@@ -31,6 +31,10 @@ class Inputs:
     def size(self) -> int:
         return sum(source.size for source in self.sources.values())
 
+    @property
+    def notes(self) -> list[str]:
+        return [note for source in self.sources.values() for note in source.notes]
+
 
 def require_inputs(job: Job, given: Mapping[str, Any]) -> None:
     wanted: list[TableSpec | EarlierRun] = [*job.tables, *job.runs]
@@ -41,12 +45,12 @@ def require_inputs(job: Job, given: Mapping[str, Any]) -> None:
 
 def open_inputs(job: Job, given: Mapping[str, Any], spark: "SparkSession | None") -> Inputs:
     require_inputs(job, given)
-    sources, earlier = {}, {}
+    sources, earlier, encoding = {}, {}, given.get("encoding", Settings.encoding)
     for spec in job.tables:
         if (table := given.get(spec.name)) is not None:
             columns, where = given.get(f"{spec.name}_columns"), given.get(f"{spec.name}_where")
             columns = columns.split(",") if isinstance(columns, str) else columns
-            sources[spec.name] = _open(table, spec, columns, where, spark)
+            sources[spec.name] = _open(table, spec, columns, where, spark, encoding)
     for run in job.runs:
         if given.get(run.name) is None:
             continue
@@ -55,7 +59,7 @@ def open_inputs(job: Job, given: Mapping[str, Any], spark: "SparkSession | None"
             if spec.name in tables:
                 name, columns = f"{run.name}.{spec.name}", [role.name for role in spec.roles]
                 renamed = replace(spec, name=name)
-                sources[name] = _open(tables[spec.name], renamed, columns, None, spark)
+                sources[name] = _open(tables[spec.name], renamed, columns, None, spark, encoding)
             elif spec.required:
                 raise InputError(f"{flag(run.name)} has no {spec.name} table. It is {run.help}.")
     return Inputs(sources, earlier)
@@ -80,12 +84,17 @@ def _is_frame(table: Any) -> bool:
 
 
 def _open(
-    table: Any, spec: TableSpec, columns: Any, where: str | None, spark: "SparkSession | None"
+    table: Any,
+    spec: TableSpec,
+    columns: Any,
+    where: str | None,
+    spark: "SparkSession | None",
+    encoding: str,
 ) -> Source:
     if spark is not None and (is_path(table) or _is_frame(table)):
         from bcd_spark.tables.spark_sources import open_spark
 
-        return open_spark(table, spec, columns, where, spark)
+        return open_spark(table, spec, columns, where, spark, encoding)
     if where:
         raise InputError(f"{spec.name}_where needs a Spark DataFrame. Filter the table first.")
     return open_arrow(table, spec, columns)

@@ -4,7 +4,8 @@ import hashlib
 import json
 import tempfile
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ from bcd_spark import __version__, limits
 from bcd_spark.api.inputs import Inputs
 from bcd_spark.engine.local import LocalRunner, available_cores
 from bcd_spark.engine.steps import Runner
-from bcd_spark.engine.storage import Folder, locate
+from bcd_spark.engine.storage import Folder, is_local, locate
 from bcd_spark.errors import InputError
 from bcd_spark.options import Settings
 
@@ -43,7 +44,7 @@ def place(settings: Settings, inputs: Inputs, spark: "SparkSession | None") -> P
             )
         return Placement("driver", settings.blocks or _blocks(inputs.rows, available_cores(), 1))
     cores = int(spark.conf.get("spark.task.cpus", "1") or 1)
-    slots = max(1, spark.sparkContext.defaultParallelism // cores)
+    slots = max(1, _cluster_cores(spark) // cores)
     blocks = settings.blocks or _blocks(inputs.rows, slots, cores)
     largest = max(source.rows for source in inputs.sources.values())
     if largest > blocks * limits.EDGES_PER_BLOCK:
@@ -54,37 +55,65 @@ def place(settings: Settings, inputs: Inputs, spark: "SparkSession | None") -> P
     return Placement("cluster", blocks)
 
 
+def _cluster_cores(spark: "SparkSession") -> int:
+    """The cores that the application has or has asked for: executors take a while to arrive."""
+
+    def number(key: str, default: int = 0) -> int:
+        return int(spark.sparkContext.getConf().get(f"spark.{key}") or default)
+
+    present = spark.sparkContext.defaultParallelism
+    if is_local(spark) or number("default.parallelism"):
+        return present
+    executors = number("executor.instances") or number("dynamicAllocation.initialExecutors")
+    return max(present, number("cores.max"), executors * number("executor.cores", 1))
+
+
 def _blocks(rows: int, slots: int, cores: int) -> int:
     waves = -(-rows // (slots * cores * MOST_BLOCK_ROWS))
     return max(1, min(slots * waves, rows // LEAST_BLOCK_ROWS, limits.BLOCKS))
 
 
-def start_runner(
+@contextmanager
+def open_runner(
     placement: Placement,
     settings: Settings,
     inputs: Inputs,
     spark: "SparkSession | None",
     output: Folder | None,
     command: Mapping[str, Any],
-) -> Runner:
+) -> Iterator[Runner]:
     """A run with an `output` resumes one that was killed, if its `command` and files were these."""
     if spark is None or placement.where == "driver":
-        return LocalRunner(placement.blocks)
+        with closing(LocalRunner(placement.blocks)) as local:
+            yield local
+        return
     from bcd_spark.engine.checkpoints import Checkpoints
     from bcd_spark.engine.spark import SparkRunner
 
     files = [source.files for source in inputs.sources.values()]
-    identity = [__version__, command, asdict(settings), files, inputs.earlier]
-    if output is None or None in files:
+    identity = [__version__, command, asdict(settings), files, inputs.rows, inputs.earlier]
+    resumable = output is not None and None not in files
+    if not resumable:
         identity.append(uuid.uuid4())
     fingerprint = hashlib.sha256(json.dumps(identity, default=str).encode()).hexdigest()
-    scratch = _scratch(settings, spark, output)
+    scratch = scratch_folder(settings, spark, output)
+    scratch.require_writable("--scratch")
     every = settings.checkpoint_every
     checkpoints = Checkpoints(spark, scratch, every, fingerprint, placement.blocks)
-    return SparkRunner(spark, checkpoints.blocks, checkpoints)
+    runner = SparkRunner(spark, checkpoints.blocks, checkpoints)
+    try:
+        yield runner
+    except (Exception, KeyboardInterrupt) as error:
+        # Bad input would stop the next run too. After any other failure it can go on from here.
+        if resumable and not isinstance(error, InputError) and checkpoints.spare():
+            error.add_note(f"The same command will resume from the checkpoint in {scratch}.")
+        with suppress(Exception):  # Spark may be what failed
+            runner.close()
+        raise
+    runner.close()
 
 
-def _scratch(settings: Settings, spark: "SparkSession", output: Folder | None) -> Folder:
+def scratch_folder(settings: Settings, spark: "SparkSession", output: Folder | None) -> Folder:
     """A folder of this run's own, which the same command would choose again."""
     mark = uuid.uuid4().hex if output is None else hashlib.sha256(output.uri.encode()).hexdigest()
     name = f"bcd-scratch-{mark[:16]}"
@@ -92,9 +121,8 @@ def _scratch(settings: Settings, spark: "SparkSession", output: Folder | None) -
         return locate(settings.scratch, spark) / name
     if output is not None:
         return output.parent / name
-    context = spark.sparkContext
-    if shared := context.getCheckpointDir():
+    if shared := spark.sparkContext.getCheckpointDir():
         return locate(shared, spark) / name
-    if context.master.startswith("local"):
+    if is_local(spark):
         return locate(tempfile.gettempdir()) / name
     return locate(spark.conf.get("spark.sql.warehouse.dir") or ".", spark) / name

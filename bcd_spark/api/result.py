@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from bcd_spark.engine.failures import explained
 from bcd_spark.engine.storage import Folder, locate
 from bcd_spark.report.sections import Section
 from bcd_spark.tables.arrow_sources import read_parquet
+from bcd_spark.tables.files import find_files
 from bcd_spark.tables.publish import publish, read_record
 
 if TYPE_CHECKING:
@@ -79,7 +81,8 @@ class Result:
             self.record["seconds"] = seconds | {"write": spent, "total": total}
             return self.record, self.report()
 
-        publish(locate(path, self.spark), overwrite, self.tables, describe)
+        with explained():
+            publish(locate(path, self.spark), overwrite, self.tables, describe)
 
     def close(self) -> None:
         """Free the cached blocks, shuffle files and checkpoints behind the tables."""
@@ -88,8 +91,8 @@ class Result:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, *failure: Any) -> None:
+        self.storage.__exit__(*failure)
 
 
 def load_result(
@@ -99,7 +102,9 @@ def load_result(
     folder = locate(path, spark)
     record = read_record(folder)
     tables = {
-        name: spark.read.parquet((folder / name).pattern) if spark else read_parquet(folder / name)
+        name: spark.read.parquet((folder / name).pattern)
+        if spark
+        else read_parquet(find_files(folder / name), str(folder / name))
         for name in record["tables"]
     }
     return Result(tables, record, spark=spark)

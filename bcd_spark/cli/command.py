@@ -20,6 +20,15 @@ class Command:
     groups: Mapping[str, Sequence[Option]]  # by their heading in --help
     run: Callable[[Given], None] | None  # gets the options that were set, by keyword
     kinds: Sequence["Command"] = ()  # a command has either `run` or these sub-commands
+    rehearse: Callable[[Given], None] | None = None  # stands in for `run` under --dry-run
+
+    @property
+    def _all_groups(self) -> Mapping[str, Sequence[Option]]:
+        return {**self.groups, "scheduling": [STATUS_FILE, *([DRY_RUN] if self.rehearse else [])]}
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--config", *(item.flag for group in self._all_groups.values() for item in group)]
 
     def register(self, choices: Any) -> None:
         parser = choices.add_parser(
@@ -37,15 +46,19 @@ class Command:
             return
         parser.set_defaults(command=self)
         parser.add_argument("--config", metavar="FILE.toml", help="Options by name. Flags win.")
-        for heading, options in self.groups.items():
+        for heading, options in self._all_groups.items():
             group = parser.add_argument_group(heading)
             for option in options:
                 group.add_argument(option.flag, help=describe(option), **_parsing(option))
 
-    def start(self, flags: Given) -> None:
-        assert self.run is not None
-        config = self._read_config(flags.pop("config")) if "config" in flags else {}
-        self.run(config | flags)
+    def complete(self, flags: Given) -> Given:
+        """The flags, and under them the options of --config."""
+        return (self._read_config(flags.pop("config")) if "config" in flags else {}) | flags
+
+    def start(self, given: Given) -> None:
+        action = self.rehearse if given.get("dry_run") else self.run
+        assert action is not None
+        action(given)
 
     def _read_config(self, path: str) -> Given:
         try:
@@ -54,7 +67,7 @@ class Command:
         except (OSError, ValueError) as error:
             raise InputError(f"--config {path} is not a readable TOML file: {error}") from None
         config = {key.replace("-", "_"): value for key, value in found.items()}
-        known = {option.name: option for group in self.groups.values() for option in group}
+        known = {option.name: option for group in self._all_groups.values() for option in group}
         reject_unknown(config, known, f"{path}: {self.name}")
         return {name: known[name].check(value) for name, value in config.items()}
 
@@ -62,6 +75,12 @@ class Command:
 def text_option(name: str, help: str, kind: Any = str) -> Option:
     """An option that no settings class holds, such as an input's path."""
     return Option(name, kind, (), True, None, help, {})
+
+
+STATUS_FILE = text_option("status_file", "Also write the exit status and message here, as JSON.")
+DRY_RUN = Option(
+    "dry_run", bool, (), False, False, "Check inputs and write access, and estimate sizes.", {}
+)
 
 
 def describe(option: Option) -> str:

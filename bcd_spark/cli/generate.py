@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from bcd_spark import __version__
 from bcd_spark.cli.command import Command, Given
-from bcd_spark.cli.jobs import OutputOptions
+from bcd_spark.cli.console import print_summary
+from bcd_spark.cli.jobs import OutputOptions, check_destination
 from bcd_spark.cli.session import SessionOptions, spark_session
 from bcd_spark.generate.settings import KINDS
 from bcd_spark.options import options_of
@@ -17,22 +18,22 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 
-def _start(kind: str, given: Given) -> None:
+def _start(kind: str, given: Given, dry: bool = False) -> None:
     KINDS[kind][0].pick(given)
     OutputOptions.pick(given)
     with spark_session("generate", SessionOptions.pick(given)) as spark:
-        generate(kind, given, spark)
+        if dry:
+            print(f"generate: dry run. {check_destination(given, spark)[0]} can be written.")
+        else:
+            generate(kind, given, spark)
 
 
 def generate(kind: str, given: Given, spark: "SparkSession") -> None:
     from bcd_spark.api.result import Result, plain
-    from bcd_spark.cli.console import print_summary
-    from bcd_spark.engine.storage import locate
-    from bcd_spark.tables.publish import FORMAT, check_output
+    from bcd_spark.tables.publish import FORMAT
 
-    started, options = time.perf_counter(), OutputOptions.pick(given)
-    output, settings = locate(options.output, spark), KINDS[kind][0].pick(given)
-    check_output(output, options.overwrite)
+    started, settings = time.perf_counter(), KINDS[kind][0].pick(given)
+    output, overwrite = check_destination(given, spark)
     tables = pkgutil.resolve_name(KINDS[kind][1])(settings)
     seconds = round(time.perf_counter() - started, 3)
     record = {
@@ -49,7 +50,7 @@ def generate(kind: str, given: Given, spark: "SparkSession") -> None:
         "seconds": {"read": 0.0, "fit": seconds, "write": 0.0, "total": seconds},
     }
     result = Result(tables, plain(record), spark=spark)
-    result.save(output, options.overwrite)
+    result.save(output, overwrite)
     print_summary(result.record, output)
 
 
@@ -60,7 +61,8 @@ def _command(kind: str) -> Command:
         "sizes": options_of(settings),
         "running": options_of(SessionOptions),
     }
-    return Command(kind, settings.__doc__ or "", groups, partial(_start, kind))
+    run = partial(_start, kind)
+    return Command(kind, settings.__doc__ or "", groups, run, rehearse=partial(run, dry=True))
 
 
 GENERATE = Command(

@@ -1,17 +1,23 @@
 """A job as a command: read its tables, run it, publish the result."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
 from bcd_spark.cli.command import Command, Given, text_option
+from bcd_spark.cli.console import print_estimate, print_summary, show_progress
 from bcd_spark.cli.session import SessionOptions, spark_session
 from bcd_spark.errors import InputError
 from bcd_spark.job import Job
 from bcd_spark.options import Checked, Option, Settings, option, options_of
+from bcd_spark.tables.roles import CATALOG
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+    from bcd_spark.engine.storage import Folder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +43,8 @@ def job_command(job: Job) -> Command:
             *options_of(SessionOptions),
         ],
     }
-    return Command(job.name, job.summary, groups, partial(_start, job))
+    run, rehearse = (partial(_start, action, job) for action in (run_job, rehearse_job))
+    return Command(job.name, job.summary, groups, run, rehearse=rehearse)
 
 
 def input_options(job: Job) -> list[Option]:
@@ -52,31 +59,59 @@ def input_options(job: Job) -> list[Option]:
     return found + [text_option(r.name, f"{r.help}.{' Required.' * r.required}") for r in job.runs]
 
 
-def _start(job: Job, given: Given) -> None:
+@contextmanager
+def job_session(job: Job, given: Given) -> Iterator["SparkSession"]:
+    """Mistakes that need no data are reported before Spark takes seconds to start."""
     from bcd_spark.api.inputs import require_inputs
 
-    # Mistakes that need no data are reported before Spark takes seconds to start.
     require_inputs(job, given)
     job.settings.pick(given)
-    OutputOptions.pick(given)
-    with spark_session(job.name, SessionOptions.pick(given)) as spark:
-        run_job(job, given, spark)
+    catalog = any(path.startswith(CATALOG) for path in _input_paths(job, given))
+    with spark_session(job.name, SessionOptions.pick(given), catalog) as spark:
+        yield spark
+
+
+def check_destination(
+    given: Given, spark: "SparkSession", job: Job | None = None
+) -> tuple["Folder", bool]:
+    """--output and --overwrite, once it is certain that a result could be published there."""
+    from bcd_spark.engine.storage import locate
+    from bcd_spark.tables.publish import check_output
+
+    options = OutputOptions.pick(given)
+    output = locate(options.output, spark)
+    paths = (
+        [path for path in _input_paths(job, given) if not path.startswith(CATALOG)] if job else []
+    )
+    check_output(output, options.overwrite, [locate(path, spark) for path in paths])
+    if given.get("scratch") and output.holds(locate(given["scratch"], spark)):
+        raise InputError(f"--scratch lies inside {output}. Put it beside that folder.")
+    output.require_writable("--output")
+    return output, options.overwrite
 
 
 def run_job(job: Job, given: Given, spark: "SparkSession") -> None:
     from bcd_spark.api.execute import execute
-    from bcd_spark.cli.console import print_summary, show_progress
-    from bcd_spark.engine.storage import locate
-    from bcd_spark.tables.publish import check_output
-    from bcd_spark.tables.spark_sources import CATALOG
 
-    options = OutputOptions.pick(given)
-    output = locate(options.output, spark)
-    paths = [
-        given.get(name) for name in (*(s.name for s in job.tables), *(r.name for r in job.runs))
-    ]
-    inputs = [locate(path, spark) for path in paths if path and not path.startswith(CATALOG)]
-    check_output(output, options.overwrite, inputs)
+    output, overwrite = check_destination(given, spark, job)
     with show_progress(), execute(job, given, spark, output) as result:
-        result.save(output, options.overwrite)
+        result.save(output, overwrite)
     print_summary(result.record, output)
+
+
+def rehearse_job(job: Job, given: Given, spark: "SparkSession") -> None:
+    from bcd_spark.api.rehearsal import rehearse
+
+    output, _ = check_destination(given, spark, job)
+    print_estimate(job.name, rehearse(job, given, spark, output), output)
+
+
+def _start(action: Callable[[Job, Given, "SparkSession"], None], job: Job, given: Given) -> None:
+    OutputOptions.pick(given)
+    with job_session(job, given) as spark:
+        action(job, given, spark)
+
+
+def _input_paths(job: Job, given: Given) -> list[str]:
+    names = [*(spec.name for spec in job.tables), *(run.name for run in job.runs)]
+    return [given[name] for name in names if given.get(name)]

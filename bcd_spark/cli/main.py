@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from bcd_spark import __version__
 from bcd_spark.cli.command import Command, Given
-from bcd_spark.cli.console import SubmitStderr
+from bcd_spark.cli.console import SubmitStderr, silence_pyspark
 from bcd_spark.cli.session import submitted
 from bcd_spark.cli.status import StatusFile
 from bcd_spark.engine.failures import explained
@@ -44,6 +44,7 @@ class _Parser(argparse.ArgumentParser):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Return on success, since YARN takes any exit for a failure. Otherwise exit with 1, 2 or 3."""
+    silence_pyspark()
     status_file = None
     try:
         command, given = _parse(arguments)

@@ -5,15 +5,21 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from bcd_spark.errors import InputError
+from bcd_spark.cli import shipping
+from bcd_spark.engine.failures import explained
+from bcd_spark.errors import ClusterError, InputError
 from bcd_spark.options import Checked, option
 
 if TYPE_CHECKING:
+    from pyspark import SparkConf
     from pyspark.sql import SparkSession
 
 # Defaults only: --conf and spark-defaults.conf win.
@@ -28,7 +34,20 @@ TUNING = {
     "spark.shuffle.checksum.enabled": "false",
     "spark.sql.execution.arrow.maxRecordsPerBatch": "50000",
     "spark.ui.showConsoleProgress": "false",
+    "spark.executorEnv.PYTHONWARNINGS": "ignore::FutureWarning",
+    # pandas writes nanosecond timestamps, which Spark otherwise refuses.
+    "spark.sql.legacy.parquet.nanosAsLong": "true",
+    # Without this, Spark 4 knows neither windows-1252 nor any Asian encoding.
+    "spark.sql.legacy.javaCharsets": "true",
 }
+# Nothing outside this machine has any business with a local run.
+LOCAL = {
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.ui.enabled": "false",
+}
+HIVE = "org.apache.hadoop.hive.conf.HiveConf"
+PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,44 +63,121 @@ class SessionOptions(Checked):
 
 
 @contextmanager
-def spark_session(name: str, options: SessionOptions) -> Iterator["SparkSession"]:
-    """A session that is already running is used as it is, and left running."""
-    from pyspark import SparkConf, SparkContext
+def spark_session(
+    name: str, options: SessionOptions, catalog: bool = False
+) -> Iterator["SparkSession"]:
+    """A session that is already running is used as it is, and left running.
+
+    `catalog` connects to the Hive metastore, which only inputs given as tables need.
+    """
+    from pyspark import SparkContext
     from pyspark.sql import SparkSession
 
     if SparkContext._active_spark_context is not None:
         yield SparkSession.builder.getOrCreate()
         return
-    conf = SparkConf().setAll(
-        [(item.split("=", 1)[0], item.split("=", 1)[1]) for item in options.conf]
-    )
-    if options.master:
-        conf.setMaster(options.master)
-    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    if not submitted:
-        require_java()
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    # With the JVM up, a new SparkConf shows what spark-submit and spark-defaults.conf have set.
-    SparkContext._ensure_initialized(conf=conf)
-    conf = SparkConf().setAll(conf.getAll())
-    _quieten(SparkContext._jvm, conf.get("spark.log.level", "OFF"))
-    defaults = TUNING | {"spark.master": "local[*]"}
-    if not submitted:
-        conf.setAppName(f"bcd-spark {name}")
-        if conf.get("spark.master", "local").startswith("local"):
-            defaults["spark.ui.enabled"] = "false"
+    jvm, conf = start_jvm(options)
+    conf.setIfMissing("spark.master", "local[*]")
+    local = re.fullmatch(r"local(\[.*\])?", conf.get("spark.master", "")) is not None
+    defaults = TUNING | (LOCAL if local else {})
+    if catalog and jvm.org.apache.spark.util.Utils.classIsLoadable(HIVE):
+        defaults["spark.sql.catalogImplementation"] = "hive"
+    if local and (path := shipping.local_path()):
+        defaults["spark.executorEnv.PYTHONPATH"] = path
     for key, value in defaults.items():
         conf.setIfMissing(key, value)
-    spark = SparkSession.builder.config(conf=conf).getOrCreate()
-    try:
+    if conf.get("spark.app.name", "pyspark-shell") == "pyspark-shell":
+        conf.setAppName(f"bcd-spark {name}")
+    if python := conf.get("spark.pyspark.python"):
+        os.environ["PYSPARK_PYTHON"] = python
+    elif local or not submitted():
+        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    with ExitStack() as stack:
+        with explained("Spark could not start"):
+            spark = SparkSession.builder.config(conf=conf).getOrCreate()
+        stack.callback(_stop, spark)
+        if not local:
+            stack.enter_context(_on_cluster(spark))
         yield spark
+
+
+def submitted() -> bool:
+    """Whether spark-submit started this process, and so the JVM is its parent."""
+    return "PYSPARK_GATEWAY_PORT" in os.environ
+
+
+def start_jvm(options: SessionOptions) -> tuple[Any, "SparkConf"]:
+    """Spark's JVM, and its properties: those of spark-defaults.conf, spark-submit and `options`."""
+    from pyspark import SparkConf, SparkContext
+
+    given = dict(item.split("=", 1) for item in options.conf)
+    if options.master:
+        given["spark.master"] = options.master
+    if SparkContext._gateway is None:
+        SparkContext._ensure_initialized(gateway=None if submitted() else _launch(given))
+        _quieten(
+            SparkContext._jvm, SparkConf().get("spark.log.level", given.get("spark.log.level"))
+        )
+    return SparkContext._jvm, SparkConf().setAll(list(given.items()))
+
+
+def _launch(given: dict[str, str]) -> Any:
+    from pyspark import SparkConf
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.java_gateway import launch_gateway
+
+    require_java()
+    # Spark's default heap is 1 GB however many cores share it. Any property overrides this.
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", f"{max(1, min(8, memory >> 32))}g")
+    conf = SparkConf().setAll(list(({"spark.ui.showConsoleProgress": "false"} | given).items()))
+    # The JVM prints before any logger can be set, so only a redirection silences it.
+    with tempfile.TemporaryFile("a+", errors="replace") as log:
+        try:
+            return launch_gateway(conf, {} if "spark.log.level" in given else {"stderr": log})
+        except PySparkRuntimeError:
+            log.seek(0)
+            said = [line for line in log if not line.startswith(("\t", "WARNING"))]
+            raise ClusterError(f"Spark could not start:\n{''.join(said[-10:]).strip()}") from None
+
+
+def _quieten(jvm: Any, level: str | None) -> None:
+    # Spark resets the level when it first logs, so that must have happened already.
+    jvm.org.apache.spark.deploy.SparkHadoopUtil.get().log()
+    log4j = jvm.org.apache.logging.log4j
+    log4j.core.config.Configurator.setRootLevel(log4j.Level.toLevel(level or "OFF"))
+
+
+@contextmanager
+def _on_cluster(spark: "SparkSession") -> Iterator[None]:
+    """Send the executors this package, and say so if there are none: Spark would wait forever."""
+    context: Any = spark.sparkContext
+
+    def check() -> None:
+        if context._jsc.sc().getExecutorIds().isEmpty():
+            print(
+                f"Waiting for executors from {context.master}. Check that it has free cores, "
+                "and room for spark.executor.memory.",
+                file=sys.stderr,
+            )
+
+    timer = threading.Timer(PATIENCE_SECONDS, check)
+    timer.start()
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            if shipping.PACKAGE.is_dir():  # or else it came in a zip, which is shipped already
+                shipping.write_zip(archive := Path(folder, "bcd_spark-driver.zip"))
+                context.addPyFile(str(archive))
+            yield
     finally:
+        timer.cancel()
+
+
+def _stop(spark: "SparkSession") -> None:
+    from py4j.protocol import Py4JError
+
+    with suppress(Py4JError, ConnectionError):  # the JVM has died, which is being reported
         spark.stop()
-
-
-def _quieten(jvm: object, level: str | None) -> None:
-    log4j = jvm.org.apache.logging.log4j  # type: ignore[attr-defined]
-    log4j.core.config.Configurator.setRootLevel(log4j.Level.toLevel(level))
 
 
 def require_java() -> None:

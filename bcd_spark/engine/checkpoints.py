@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from bcd_spark.engine.codec import decode, pack
 from bcd_spark.engine.frames import Slot
-from bcd_spark.engine.storage import Folder
+from bcd_spark.engine.storage import Folder, write_frame
 from bcd_spark.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -43,6 +43,7 @@ class Checkpoints:
     ) -> None:
         """Take over `folder`. What it holds is resumed if its fingerprint matches, else deleted."""
         self._spark, self._folder, self._every = spark, folder, every
+        self._spared = False
         self._pending: list[Entry] = []
         self._replayed: dict[int, Entry] = {}
         self._manifest = {"fingerprint": fingerprint, "blocks": blocks, "journals": [0]}
@@ -100,13 +101,7 @@ class Checkpoints:
         """Add a checkpoint of `frames`, and delete the older values that are not `kept`."""
         steps = self._journals[-1] + len(self._pending)
         name = f"values-{steps:08}"
-        writer = frames.write.mode("overwrite").options(**PARQUET_OPTIONS)
-        writer.parquet((self._folder / name).uri)
-        if not any(part.endswith(".parquet") for part in (self._folder / name).names()):
-            raise InputError(
-                f"The executors' files in {self._folder} do not reach the driver. "
-                "Point --scratch at storage that every machine shares."
-            )
+        write_frame(frames, self._folder / name, **PARQUET_OPTIONS)
         journal = [
             (entry.function, [np.frombuffer(report, np.uint8) for report in entry.reports])
             for entry in self._pending
@@ -127,5 +122,11 @@ class Checkpoints:
     def read(self, name: str) -> DataFrame:
         return self._spark.read.schema("value binary").parquet((self._folder / name).pattern)
 
+    def spare(self) -> bool:
+        """Let the last checkpoint outlive this run. Says whether there is one."""
+        self._spared = self._journals[-1] > 0
+        return self._spared
+
     def remove(self) -> None:
-        self._folder.delete()
+        if not self._spared:
+            self._folder.delete()

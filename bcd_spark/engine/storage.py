@@ -1,19 +1,20 @@
 """A path on the driver's disk or on any Hadoop file system, behind one small interface."""
 
+import glob
 import os
 import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bcd_spark.errors import InputError
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import DataFrame, SparkSession
 
 
 class Folder(ABC):
@@ -46,6 +47,25 @@ class Folder(ABC):
         finally:
             draft.delete()
 
+    def require_writable(self, option: str) -> None:
+        """Try to create a file in this folder, and remove it again."""
+        folder, name, new = self, f".probe-{uuid.uuid4().hex}", False
+        try:
+            new = not self.exists()
+            # On a shared store, access is often granted only below the folder itself.
+            while isinstance(folder, LocalFolder) and not folder.exists():
+                folder = folder.parent
+            (folder / name).write(b"probe")
+        except OSError as error:
+            raise InputError(
+                f"{self} cannot be written ({error}). Mend that, or choose another {option}."
+            ) from None
+        finally:
+            with suppress(OSError):
+                (folder / name).delete()
+                if new and not self.names():
+                    self.delete()
+
     @abstractmethod
     def __truediv__(self, name: str) -> "Folder": ...
 
@@ -68,7 +88,12 @@ class Folder(ABC):
         """The URI, size and time in milliseconds of this file or of every file below, sorted."""
 
     @abstractmethod
-    def read(self) -> bytes: ...
+    def matches(self) -> list["Folder"]:
+        """What this path matches when it is taken for a pattern, sorted."""
+
+    @abstractmethod
+    def read(self, most: int | None = None) -> bytes:
+        """The file's content, or its first `most` bytes."""
 
     @abstractmethod
     def write(self, data: bytes) -> None:
@@ -91,18 +116,53 @@ def locate(path: "str | os.PathLike[str] | Folder", spark: "SparkSession | None"
     """With a session, a path without a scheme is on Hadoop's default file system, as for Spark."""
     if isinstance(path, Folder):
         return path
-    text = os.path.expanduser(os.fspath(path))
-    if not text:
-        raise InputError("A path is empty. If it comes from a variable, check that it is set.")
     if spark is not None:
-        found = HadoopFolder.at(text, spark)
-        if not found.uri.startswith("file:"):
-            return found
-        text = found.uri
-    elif re.match(r"(?!file:)[a-z][a-z0-9+.-]+:/", text):
+        hadoop = spark._jsparkSession.sessionState().newHadoopConf()
+        return locate_in_hadoop(path, spark._jvm, hadoop)
+    if re.match(r"(?!file:)[a-z][a-z0-9+.-]+:/", text := _text(path)):
         raise InputError(f"{text} is not a local path. Pass a Spark session to reach it.")
-    # Hadoop's local file system forks a shell for every file and leaves checksum files behind.
     return LocalFolder(Path(re.sub(r"^file:(//)?", "", text)).resolve())
+
+
+def locate_in_hadoop(path: "str | os.PathLike[str]", jvm: Any, configuration: Any) -> Folder:
+    text = _text(path)
+    try:
+        with _os_errors():
+            found = jvm.org.apache.hadoop.fs.Path(text)
+            system = found.getFileSystem(configuration)
+            folder = HadoopFolder(jvm, system, system.makeQualified(found))
+    except OSError as error:
+        raise InputError(
+            f"Spark cannot open {text}: {error}. If its connector is missing, add it with "
+            "--packages or --jars: hadoop-aws for s3a:, hadoop-azure for abfss:, "
+            "gcs-connector for gs:."
+        ) from None
+    # Hadoop's local file system forks a shell for every file and leaves checksum files behind.
+    return locate(folder.uri) if folder.uri.startswith("file:") else folder
+
+
+def _text(path: "str | os.PathLike[str]") -> str:
+    if not os.fspath(path):
+        raise InputError("A path is empty. If it comes from a variable, check that it is set.")
+    return os.path.expanduser(path)
+
+
+def is_local(spark: "SparkSession") -> bool:
+    """Whether the executors share the driver's machine, and so its disk."""
+    return str(spark.sparkContext.master).startswith("local")
+
+
+def write_frame(frame: "DataFrame", folder: Folder, **options: str) -> None:
+    """Write Parquet files, and stop if any executor wrote to a disk that only it can see."""
+    frame.write.mode("overwrite").options(**options).parquet(folder.uri)
+    spark = frame.sparkSession
+    if isinstance(folder, LocalFolder) and not is_local(spark):
+        arrived = spark.read.schema(frame.schema).parquet(folder.pattern)
+        if arrived.count() != frame.count():
+            raise InputError(
+                f"Some of the executors' files in {folder} did not reach the driver. "
+                "Put --output and --scratch on storage that every machine shares."
+            )
 
 
 class LocalFolder(Folder):
@@ -131,8 +191,12 @@ class LocalFolder(Folder):
         status = self.path.stat()
         return [(self.uri, status.st_size, status.st_mtime_ns // 1_000_000)]
 
-    def read(self) -> bytes:
-        return self.path.read_bytes()
+    def matches(self) -> list[Folder]:
+        return [LocalFolder(Path(match)) for match in sorted(glob.glob(str(self.path)))]
+
+    def read(self, most: int | None = None) -> bytes:
+        with self.path.open("rb") as file:
+            return file.read(most)
 
     def write(self, data: bytes) -> None:
         self.parent.make()
@@ -143,9 +207,15 @@ class LocalFolder(Folder):
 
     def rename(self, target: Folder) -> None:
         assert isinstance(target, LocalFolder)
-        if target.exists():
-            raise FileExistsError(f"{target} exists")
-        self.path.rename(target.path)
+        try:
+            # A rename would replace a file that a rival has just put there. A link never does.
+            os.link(self.path, target.path)
+        except OSError:  # the name is taken, or this is a folder, or the disk has no links
+            if target.exists():
+                raise FileExistsError(f"{target} exists") from None
+            self.path.rename(target.path)
+        else:
+            self.path.unlink()
 
     def delete(self) -> None:
         if self.is_folder() and not self.path.is_symlink():
@@ -158,20 +228,6 @@ class HadoopFolder(Folder):
     def __init__(self, jvm: Any, system: Any, path: Any) -> None:
         self._jvm, self._system, self._path = jvm, system, path
         self.uri = path.toString()
-
-    @staticmethod
-    def at(text: str, spark: Any) -> "HadoopFolder":
-        try:
-            with _os_errors():
-                path = spark._jvm.org.apache.hadoop.fs.Path(text)
-                system = path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf())
-        except OSError as error:
-            raise InputError(
-                f"Spark cannot open {text}: {error}. If its connector is missing, add it with "
-                "--packages or --jars: hadoop-aws for s3a:, hadoop-azure for abfss:, "
-                "gcs-connector for gs:."
-            ) from None
-        return HadoopFolder(spark._jvm, system, system.makeQualified(path))
 
     def __truediv__(self, name: str) -> "HadoopFolder":
         path = self._jvm.org.apache.hadoop.fs.Path(f"{self.uri.rstrip('/')}/{name}")
@@ -203,11 +259,18 @@ class HadoopFolder(Folder):
                 found.append((file.getPath().toString(), file.getLen(), file.getModificationTime()))
         return sorted(found)
 
-    def read(self) -> bytes:
+    def matches(self) -> list[Folder]:
         with _os_errors():
+            paths = [status.getPath() for status in self._system.globStatus(self._path) or []]
+        return [HadoopFolder(self._jvm, self._system, path) for path in paths]
+
+    def read(self, most: int | None = None) -> bytes:
+        with _os_errors():
+            size = self._system.getFileStatus(self._path).getLen()
             stream = self._system.open(self._path)
             try:
-                return bytes(stream.readAllBytes())
+                io = self._jvm.org.apache.commons.io.IOUtils
+                return bytes(io.toByteArray(stream, size if most is None else min(most, size)))
             finally:
                 stream.close()
 

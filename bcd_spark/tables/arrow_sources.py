@@ -10,20 +10,22 @@ import pyarrow as pa
 
 from bcd_spark.engine.storage import Folder, locate
 from bcd_spark.errors import InputError
+from bcd_spark.tables.files import Files, find_files
 from bcd_spark.tables.roles import TableSpec, match_columns
 from bcd_spark.tables.source import Source
+from bcd_spark.tables.values import is_number
 
 
 def open_arrow(given: Any, spec: TableSpec, chosen: Sequence[str] | None) -> Source:
     label = str(given) if is_path(given) else spec.name
-    table = read_parquet(locate(given)) if is_path(given) else _to_table(given, spec)
-    refuse_twin_columns(table.column_names, label)
-    numeric = {field.name: _is_number(field.type) for field in table.schema}
-    columns = match_columns(spec, numeric, chosen, label)
+    files = find_files(locate(given)) if is_path(given) else None
+    table = read_parquet(files, label) if files else _to_table(given, spec)
+    present = [(field.name, is_number(field.type)) for field in table.schema]
+    columns = match_columns(spec, present, chosen, label, files.partitions if files else ())
     vectors = {role.name for role in spec.roles if role.kind == "vector"}
     by_role = {
         role: pa.StructArray.from_arrays([table[name].combine_chunks() for name in names], names)
-        if role in vectors and numeric[names[0]]
+        if role in vectors and is_number(table[names[0]].type)
         else table[names[0]]
         for role, names in columns.items()
     }
@@ -35,31 +37,25 @@ def is_path(given: Any) -> bool:
     return isinstance(given, str | os.PathLike | Folder)
 
 
-def refuse_twin_columns(names: Sequence[str], label: str) -> None:
-    if len(set(names)) < len(names):
-        twin = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"{label} has two columns called {twin!r}. Rename or drop one.")
+def read_parquet(files: Files, label: str) -> pa.Table:
+    import pyarrow.dataset as ds
 
-
-def refuse_unreadable(folder: Folder) -> None:
-    if not folder.exists():
-        raise InputError(f"{folder} does not exist. Check the path.")
-    if "_delta_log" in folder.names():
-        raise InputError(
-            f"{folder} is a Delta table, and its files include deleted rows. "
-            "Register it in the catalog and give it as table:db.name."
-        )
-
-
-def read_parquet(folder: Folder) -> pa.Table:
-    import pyarrow.parquet as pq
-
-    refuse_unreadable(folder)
+    paths = [uri.removeprefix("file:") for uri, _, _ in files.listing]
     try:
-        return pq.read_table(str(folder))
+        options = {"format": "parquet", "partition_base_dir": str(files.roots[0])}
+        found = ds.dataset(paths, partitioning="hive" if files.partitions else None, **options)
+        keys = pa.schema(
+            (key, pa.string() if key in files.padded_partitions else found.schema.field(key).type)
+            for key in files.partitions
+        )
+        # By default the first file's columns stand for all, and those that it lacks are lost.
+        schemas = [fragment.physical_schema for fragment in found.get_fragments()]
+        schema = pa.unify_schemas([*schemas, keys], promote_options="permissive")
+        hive = ds.partitioning(keys, flavor="hive") if files.partitions else None
+        return ds.dataset(paths, schema, partitioning=hive, **options).to_table()
     except (pa.ArrowException, OSError) as error:
         raise InputError(
-            f"{folder} is not readable as Parquet ({error}). "
+            f"{label} is not readable as Parquet ({error}). "
             "Load other formats with pandas or Spark, and pass the frame."
         ) from None
 
@@ -103,7 +99,3 @@ def _from_matrix(matrix: Any, spec: TableSpec) -> pa.Table:
     if names[2:3] == ["weight"] and (cells.data == 1).all():
         values.pop()
     return pa.table(dict(zip(names, values)))
-
-
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)

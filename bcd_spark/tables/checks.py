@@ -13,17 +13,19 @@ from bcd_spark.engine.steps import Out, Outbox, Part
 from bcd_spark.errors import InputError
 from bcd_spark.tables.ids import to_keys
 from bcd_spark.tables.roles import Role
-from bcd_spark.tables.values import is_text, to_numbers, to_seconds
+from bcd_spark.tables.values import is_number, is_text, to_numbers, to_seconds
 
 # A role that names each row's block, or a function (rows, blocks) that addresses the rows itself.
 Address = str | Callable[[Rows, int], Outbox]
 
+# Text has these two more columns, which are null unless the line as a whole is bad.
+FAULT, LINE = "_fault", "_line"
 REJECTED = pa.schema([(name, pa.string()) for name in ("table", "column", "reason", "row")])
 
 
 @dataclass(frozen=True)
 class Problem:
-    role: str
+    role: str | None  # None for a line of text as a whole
     reason: str
     count: int
     example: str
@@ -60,12 +62,22 @@ def check_chunk(
     """Send good rows to their blocks, spellings to their keys' owners, and bad rows aside."""
     columns = {role.name: _plain(chunk[role.name]) for role in roles}
     numbers = {role.name: _numbers(table, role, columns[role.name]) for role in roles}
-    keep, problems, rejected = np.ones(chunk.num_rows, np.bool_), [], []
+    keep, problems = np.ones(chunk.num_rows, np.bool_), []
+    rejected: list[tuple[str, str | None, str, str]] = []
+    most_shown = max(1, max_bad_rows)
+    for reason in (
+        chunk[FAULT].drop_null().unique().to_pylist() if FAULT in chunk.schema.names else ()
+    ):
+        places = np.flatnonzero(pc.equal(chunk[FAULT], reason).fill_null(False))
+        keep[places] = False
+        shown = chunk[LINE].take(places[:most_shown]).to_pylist()
+        problems.append(Problem(None, reason, len(places), repr(shown[0][:100])))
+        rejected += [(table, None, f"the line {reason}", line) for line in shown]
     for role in roles:
         for reason, wrong in _faults(role, columns[role.name], numbers[role.name]):
             if len(places := np.flatnonzero(wrong & keep)):
                 keep[places] = False
-                shown = _describe(chunk.take(places[: max(1, max_bad_rows)]), roles)
+                shown = _describe(chunk.take(places[:most_shown]), roles)
                 problems.append(Problem(role.name, reason, len(places), shown[0]))
                 rejected += [(table, role.name, reason, row) for row in shown]
     for role in roles:
@@ -109,8 +121,7 @@ def _numbers(table: str, role: Role, column: pa.Array) -> Floats | None:
     kind = column.type
     if role.kind == "vector":
         return None
-    number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
-    plain = number or is_text(kind) or pa.types.is_boolean(kind)
+    plain = is_number(kind) or is_text(kind) or pa.types.is_boolean(kind)
     moment = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
     if not (plain or (moment and role.kind != "number")):
         wanted = {"number": "a number", "time": "a timestamp"}.get(role.kind, "text or an integer")
@@ -126,8 +137,12 @@ def _faults(role: Role, column: pa.Array, numbers: Floats | None) -> Iterator[tu
     if column.null_count:
         yield "null", flags(column.is_null())
     if numbers is not None:
-        unread = f"not a {role.kind}" if is_text(column.type) else "NaN"
-        yield unread, np.isnan(numbers)
+        unread = np.isnan(numbers)
+        if is_text(column.type) and role.kind == "number" and unread.any():
+            marked = flags(pc.match_substring_regex(column, r"^[+-]?\d[\d.]*,[\d.,]+$"))
+            yield "unclear (is its comma a decimal or a thousands mark?)", marked
+        wanted = "a number" if role.kind == "number" else "an ISO 8601 or epoch time"
+        yield f"not {wanted}" if is_text(column.type) else "NaN", unread
         yield "infinite", np.isinf(numbers)
         if role.least is not None:
             yield "negative" if role.least == 0 else f"below {role.least}", numbers < role.least

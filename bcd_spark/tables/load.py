@@ -1,6 +1,7 @@
 """Brings an input table into the blocks, and stops the job if its rows are bad."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,9 +48,7 @@ def load(runner: Runner, source: Source, by: Address, seed: int, max_bad_rows: i
         max_bad_rows=max_bad_rows,
     )
     tallies: list[Tally] = done.stats
-    bad = sum(problem.count for tally in tallies for problem in tally.problems)
-    if bad > max_bad_rows:
-        raise InputError(_complaint(source, tallies, bad))
+    bad = count_bad_rows(source, tallies, max_bad_rows)
     columns = {name: _together([t.columns[name] for t in tallies]) for name in source.columns}
     ids = {
         role.name: IdColumn(
@@ -59,6 +58,14 @@ def load(runner: Runner, source: Source, by: Address, seed: int, max_bad_rows: i
         if role.kind in ("id", "label")
     }
     return Loaded(done.rows, sum(t.kept for t in tallies), columns, ids, done.rejected, bad)
+
+
+def count_bad_rows(source: Source, tallies: Sequence[Tally], max_bad_rows: int) -> int:
+    """Stops the job if there are more than it may set aside."""
+    bad = sum(problem.count for tally in tallies for problem in tally.problems)
+    if bad > max_bad_rows:
+        raise InputError(_complaint(source, tallies, bad - max_bad_rows))
+    return bad
 
 
 def names_of(runner: Runner, main: IdColumn, *others: IdColumn) -> Any:
@@ -102,18 +109,20 @@ def _together(chunks: list[Seen]) -> Seen:
     )
 
 
-def _complaint(source: Source, tallies: list[Tally], bad: int) -> str:
-    counts: Counter[tuple[str, str]] = Counter()
-    examples: dict[tuple[str, str], str] = {}
+def _complaint(source: Source, tallies: Sequence[Tally], excess: int) -> str:
+    counts: Counter[tuple[str | None, str]] = Counter()
+    examples: dict[tuple[str | None, str], str] = {}
     for problem in (problem for tally in tallies for problem in tally.problems):
         counts[problem.role, problem.reason] += problem.count
         examples.setdefault((problem.role, problem.reason), problem.example)
     found = "; ".join(
-        f"column {', '.join(source.columns[role])!r} is {reason} in {count:,} "
-        f"row{'s' * (count > 1)}, e.g. ({examples[role, reason]})"
+        (f"column {', '.join(source.columns[role])!r} is" if role else "the line")
+        + f" {reason} in {count:,} row{'s' * (count > 1)}, e.g. ({examples[role, reason]})"
         for (role, reason), count in counts.items()
     )
+    # A filter cannot judge a line that has no columns.
+    filtered = f" leave them out with {source.spec.flag}-where," * all(role for role, _ in counts)
     return (
-        f"{source.label}: {found}. Mend those rows, leave them out with {source.spec.flag}-where, "
-        f"or set them aside by raising --max-bad-rows by {bad:,}."
+        f"{source.label}: {found}. Mend those rows,{filtered} "
+        f"or set them aside by raising --max-bad-rows by {excess:,}."
     )

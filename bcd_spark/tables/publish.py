@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from bcd_spark.engine.storage import Folder
+from bcd_spark.engine.storage import Folder, write_frame
 from bcd_spark.errors import InputError
 
 FORMAT = 1
@@ -101,15 +101,23 @@ def _undo_unfinished(output: Folder, arrivals: list[str] | None = None) -> None:
                 (output / name).delete()
             (work / "arriving").delete()
         for name in sorted((work / "old").names(), key=lambda name: name == RECORD):
-            (output / name).delete()  # where a rename is a copy, part of it may still be here
-            (work / "old" / name).rename(output / name)
+            _move_back(work / "old" / name, output / name)
     work.delete()
+
+
+def _move_back(moved: Folder, home: Folder) -> None:
+    """Where a rename is a copy and a delete, a crash leaves each file in either place or both."""
+    if not home.exists():
+        moved.rename(home)
+        return
+    for name in moved.names():
+        _move_back(moved / name, home / name)
 
 
 def write_table(table: Any, folder: Folder) -> None:
     """Write an Arrow table or a DataFrame as a folder of Parquet files."""
     if not isinstance(table, pa.Table):
-        table.write.parquet(folder.uri)
+        write_frame(table, folder)
         return
     import pyarrow.parquet as pq
 

@@ -1,7 +1,8 @@
 """What a job's tables must hold, and which of a user's columns play those roles."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -37,8 +38,13 @@ class TableSpec:
         return flag(self.name)
 
 
-SRC = Role("src", aliases=("source", "from", "srcid", "sourceid", "truster", "trustor"))
-DST = Role("dst", aliases=("target", "to", "dest", "destination", "dstid", "targetid", "trustee"))
+SRC = Role(
+    "src", aliases=("source", "from", "srcid", "sourceid", "fromnodeid", "truster", "trustor")
+)
+DST = Role(
+    "dst",
+    aliases=("target", "to", "dest", "destination", "dstid", "targetid", "tonodeid", "trustee"),
+)
 WEIGHT = Role(
     "weight", "number", ("weights",), required=False, least=0, zero_is_absent=True, guarded=True
 )
@@ -52,6 +58,8 @@ LABEL = Role("label", "label", ("class", "category"))
 EDGES = TableSpec("edges", (SRC, DST, WEIGHT), "The graph")
 TRUTH = TableSpec("truth", (NODE, LABEL), "Known labels, used only to score the result", False)
 
+CATALOG = "table:"  # marks an input as a table in the catalog
+
 # A role's column, or for a vector its several plain columns.
 Columns = dict[str, list[str]]
 
@@ -59,10 +67,24 @@ _PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0|")
 
 
 def match_columns(
-    spec: TableSpec, numeric: Mapping[str, bool], chosen: Sequence[str] | None, label: str
+    spec: TableSpec,
+    present: Sequence[tuple[str, bool]],
+    chosen: Sequence[str] | None,
+    label: str,
+    partitions: Collection[str] = (),
 ) -> Columns:
-    """Give each role its column. `numeric` has every column's name, and whether it is a number."""
-    names = [name for name in numeric if not _PANDAS_INDEX.fullmatch(name.strip())]
+    """Give each role its column. `present` has every column's name, and whether it is a number."""
+    numeric = dict(present)
+    for name, count in Counter(name for name, _ in present).items():
+        if name and count > 1:
+            raise InputError(f"{label} has two columns called {name!r}. Rename or drop one.")
+    # An index or a partition key has no role unless its name, or the user, gives it one.
+    names = [
+        name
+        for name in numeric
+        if not _PANDAS_INDEX.fullmatch(name.strip())
+        and (name not in partitions or role_named(spec, name))
+    ]
 
     def refuse(problem: str) -> InputError:
         roles = ",".join(role.name for role in spec.roles)
@@ -73,7 +95,7 @@ def match_columns(
         )
 
     def look_up(wanted: str, among: Sequence[str]) -> list[str]:
-        found = [name for name in among if _plain(name) == _plain(wanted)]
+        found = [name for name in among if plain_name(name) == plain_name(wanted)]
         if len(found) > 1 and not (chosen and wanted in found):
             raise refuse(f"{' and '.join(map(repr, found))} could each be {wanted!r}")
         return [wanted] if wanted in found else found
@@ -107,6 +129,13 @@ def match_columns(
     return {role.name: columns[role.name] for role in spec.roles if role.name in columns}
 
 
+def role_named(spec: TableSpec, name: str) -> str | None:
+    """The role that a column of this name would play."""
+    plain = plain_name(name)
+    found = (role.name for role in spec.roles if plain in (plain_name(role.name), *role.aliases))
+    return next(found, None)
+
+
 def _fill_in(
     spec: TableSpec, names: list[str], numeric: Mapping[str, bool], columns: Columns
 ) -> None:
@@ -126,8 +155,8 @@ def _unused(names: list[str], columns: Columns) -> list[str]:
 
 
 def _is_time(name: str) -> bool:
-    return _plain(name) in (TIMESTAMP.name, *TIMESTAMP.aliases)
+    return plain_name(name) in (TIMESTAMP.name, *TIMESTAMP.aliases)
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()

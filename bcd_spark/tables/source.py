@@ -16,6 +16,7 @@ class Source:
     size: int  # in bytes, roughly
     # Names, sizes and times. A run is resumed only if all of its inputs have them.
     files: list[tuple[str, int, int]] | None = None
+    notes: tuple[str, ...] = ()  # what had to be inferred in order to read it
 
     @property
     def roles(self) -> tuple[Role, ...]:

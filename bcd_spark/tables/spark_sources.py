@@ -1,21 +1,17 @@
-"""Opens a table with Spark: a DataFrame, a catalog table, or Parquet on any file system."""
+"""Opens a table with Spark: a DataFrame, a catalog table, or files on any file system."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from typing import Any
 
-from py4j.protocol import Py4JJavaError
-from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
+from bcd_spark.engine.failures import explained
 from bcd_spark.engine.jvm import count_rows
 from bcd_spark.engine.storage import locate
-from bcd_spark.errors import InputError
-from bcd_spark.tables.arrow_sources import refuse_twin_columns, refuse_unreadable
-from bcd_spark.tables.roles import TableSpec, match_columns
+from bcd_spark.tables.files import Files, find_files
+from bcd_spark.tables.roles import CATALOG, Columns, TableSpec, match_columns
 from bcd_spark.tables.source import Source
-
-CATALOG = "table:"
+from bcd_spark.tables.text import read_text
 
 
 def open_spark(
@@ -24,43 +20,71 @@ def open_spark(
     chosen: Sequence[str] | None,
     where: str | None,
     spark: SparkSession,
+    encoding: str = "UTF-8",
 ) -> Source:
-    label, files = spec.name if isinstance(given, DataFrame) else str(given), None
-    with _explained(f"{label} could not be read"):
+    label = spec.name if isinstance(given, DataFrame) else str(given)
+    files: Files | None = None
+    notes: tuple[str, ...] = ()
+    filtered = f" with {spec.flag}-where {where!r}" if where else ""
+    with explained(f"{label} could not be read{filtered}"):
         if isinstance(given, DataFrame):
-            frame = given
+            frame, columns = _by_role(given, spec, chosen, where, label)
         elif label.startswith(CATALOG):
-            frame = spark.table(label.removeprefix(CATALOG))
+            table = spark.table(label.removeprefix(CATALOG))
+            frame, columns = _by_role(table, spec, chosen, where, label)
+        elif (files := find_files(locate(given, spark))).parquet:
+            table = _read_parquet(spark, files)
+            frame, columns = _by_role(table, spec, chosen, where, label, files.partitions)
         else:
-            folder = locate(given, spark)
-            refuse_unreadable(folder)
-            frame, files = spark.read.parquet(folder.pattern), folder.listing()
-    if where:
-        with _explained(f"{spec.flag}-where {where!r} cannot be applied to {label}"):
-            frame = frame.where(where)
-    refuse_twin_columns(frame.columns, label)
+            frame, columns, notes = read_text(spark, files, spec, chosen, where, encoding, label)
+        rows = count_rows(frame)
+        vectors = [role.name for role in spec.roles if role.kind == "vector" and rows]
+        size = 8 * rows * sum(_width(frame, role) if role in vectors else 1 for role in columns)
+    return Source(spec, label, frame, columns, rows, size, files.listing if files else None, notes)
+
+
+def _read_parquet(spark: SparkSession, files: Files) -> DataFrame:
+    paths = [root.pattern for root in files.roots]
+    # By default one file's columns stand for all, and weights that only the others have are lost.
+    reader = spark.read.options(mergeSchema=True, ignoreCorruptFiles=False)
+    frame = reader.parquet(*paths)
+    if not (padded := files.padded_partitions):
+        return frame
+    fields = [
+        types.StructField(field.name, types.StringType()) if field.name in padded else field
+        for field in frame.schema
+    ]
+    return reader.schema(types.StructType(fields)).parquet(*paths)
+
+
+def _by_role(
+    frame: DataFrame,
+    spec: TableSpec,
+    chosen: Sequence[str] | None,
+    where: str | None,
+    label: str,
+    partitions: Collection[str] = (),
+) -> tuple[DataFrame, Columns]:
+    frame = frame.where(where) if where else frame
     kinds = {field.name: field.dataType for field in frame.schema}
-    numeric = {name: isinstance(kind, types.NumericType) for name, kind in kinds.items()}
-    columns = match_columns(spec, numeric, chosen, label)
+    numeric = [(name, isinstance(kinds[name], types.NumericType)) for name in frame.columns]
+    columns = match_columns(spec, numeric, chosen, label, partitions)
     # Numbered names are safe from dots, backticks and Spark's blindness to case.
-    numbered = {name: f"c{place}" for place, name in enumerate(kinds)}
+    numbered = {name: f"c{place}" for place, name in enumerate(frame.columns)}
     vectors = {role.name for role in spec.roles if role.kind == "vector"}
 
     def select(role: str, names: list[str]) -> Column:
         column = functions.col(numbered[names[0]])
-        if role in vectors and numeric[names[0]]:
+        if role in vectors and isinstance(kinds[names[0]], types.NumericType):
             return functions.struct(*(numbered[name] for name in names))
         if isinstance(kinds[names[0]], types.UserDefinedType):
             return functions.unwrap_udt(column)
         return column
 
-    frame = frame.toDF(*numbered.values())
-    frame = frame.select(*(select(role, names).alias(role) for role, names in columns.items()))
-    with _explained(f"{label} could not be read"):
-        rows = count_rows(frame)
-        widths = {role: _width(frame, role) for role in vectors & set(columns)} if rows else {}
-    size = 8 * rows * sum(widths.get(role, 1) for role in columns)
-    return Source(spec, label, frame, columns, rows, size, files)
+    frame = frame.toDF(*(f"c{place}" for place in range(len(frame.columns))))
+    return frame.select(
+        *(select(role, names).alias(role) for role, names in columns.items())
+    ), columns
 
 
 def _width(frame: DataFrame, role: str) -> int:
@@ -71,12 +95,3 @@ def _width(frame: DataFrame, role: str) -> int:
 
     first = frame.select(role).head(8)
     return 1 + count(first) // len(first)
-
-
-@contextmanager
-def _explained(problem: str) -> Iterator[None]:
-    try:
-        yield
-    except (PySparkException, Py4JJavaError) as error:
-        cause = error.java_exception.getMessage() if isinstance(error, Py4JJavaError) else error
-        raise InputError(f"{problem}: {str(cause).strip().splitlines()[0][:500]}") from None

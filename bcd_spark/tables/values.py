@@ -16,6 +16,10 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string())
 
 
+def is_number(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+
+
 def to_numbers(column: pa.Array) -> Floats:
     if pa.types.is_decimal(column.type):
         # Arrow's direct cast can miss the nearest double by one digit.
