@@ -56,6 +56,12 @@ class Adjacency:
             return self.counts().astype(np.float64)
         return np.bincount(self.sources(), self.weights, len(self))
 
+    def where(self, kept: Flags) -> "Adjacency":
+        """Only the edges that are flagged. The nodes and ghosts stay as they are."""
+        indptr = np.concatenate([[0], np.cumsum(kept)]).take(self.indptr)
+        weights = self.weights[kept] if len(self.weights) else self.weights
+        return Adjacency(indptr, self.indices[kept], weights)
+
     def transposed(self, ghosts: int) -> "Adjacency":
         """The same edges from each ghost to own nodes."""
         weighted = bool(len(self.weights))

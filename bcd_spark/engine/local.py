@@ -54,7 +54,8 @@ class LocalRunner(Runner):
     def _run(self, call: Callable[[Part], Out], tasks: int) -> Done:
         threads = max(1, self._cores // tasks)
         parts = [Part(index, self.blocks, threads) for index in range(tasks)]
-        with self._blas.limit(limits=threads):
+        # Steps use their threads through `Part`, and BLAS's own would only spin beside them.
+        with self._blas.limit(limits=1):
             outs = list(self._pool.map(call, parts) if tasks > 1 else map(call, parts))
         outputs = {
             name: self._deliver([out.outputs[name] for out in outs]) for name in outs[0].outputs

@@ -18,7 +18,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
-from itertools import pairwise
+from math import inf
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -38,14 +38,25 @@ class Part:
     blocks: int
     threads: int = 1
 
-    def split(self, work: Callable[[int, int], Value], count: int) -> list[Value]:
-        """Call `work(start, stop)` on ranges that cover `range(count)`, on this task's threads."""
-        if self.threads == 1:
+    def split(
+        self, work: Callable[[int, int], Value], count: int, cost: float = inf
+    ) -> list[Value]:
+        """Call `work(start, stop)` on ranges that cover `range(count)`, on this task's threads.
+
+        `cost` is a rough count of operations. Little work is not worth starting threads for.
+        """
+        if self.threads == 1 or cost < 500_000:
             return [work(0, count)]
         pieces = max(1, min(count, 4 * self.threads))
         bounds = [count * piece // pieces for piece in range(pieces + 1)]
+        return self.each(work, bounds[:-1], bounds[1:])
+
+    def each(self, work: Callable[..., Value], *arguments: Sequence[Any]) -> list[Value]:
+        """`map` on this task's threads."""
+        if self.threads == 1:
+            return list(map(work, *arguments))
         with ThreadPoolExecutor(self.threads) as pool:
-            return list(pool.map(lambda bound: work(*bound), pairwise(bounds)))
+            return list(pool.map(work, *arguments))
 
 
 class Outbox(dict[int, Any]):
