@@ -1,6 +1,8 @@
 """Bipartite communities, social recommendation and node classification on Spark."""
 
 import importlib
+import sys
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from bcd_spark.errors import InputError as InputError
@@ -17,9 +19,13 @@ _PUBLIC = {
     "recommend": "bcd_spark.api.recommend",
     "predict": "bcd_spark.api.recommend",
     "load_model": "bcd_spark.api.recommend",
+    "classify": "bcd_spark.api.classify",
+    "score_fraud": "bcd_spark.api.classify",
 }
 
 if TYPE_CHECKING:
+    from bcd_spark.api.classify import classify as classify
+    from bcd_spark.api.classify import score_fraud as score_fraud
     from bcd_spark.api.communities import find_communities as find_communities
     from bcd_spark.api.recommend import load_model as load_model
     from bcd_spark.api.recommend import predict as predict
@@ -38,3 +44,13 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*globals(), *_PUBLIC]
+
+
+class _Package(ModuleType):
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Importing the subpackage `classify` or `recommend` would hide the function of that name.
+        if not (name in _PUBLIC and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+
+sys.modules[__name__].__class__ = _Package

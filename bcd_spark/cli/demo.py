@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from bcd_spark.classify.settings import CLASSIFY, FRAUD
 from bcd_spark.cli.command import Command, Given
 from bcd_spark.cli.generate import generate
 from bcd_spark.cli.jobs import run_job
@@ -15,6 +16,8 @@ from bcd_spark.recommend.settings import RECOMMEND
 STEPS: list[tuple[Job, str, tuple[str, ...]]] = [
     (COMMUNITIES, "planted", ("edges", "truth")),
     (RECOMMEND, "ratings", ("ratings", "trust", "groups", "test")),
+    (CLASSIFY, "labelled", ("edges", "labels", "features", "truth")),
+    (FRAUD, "reviews", ("ratings", "truth")),
 ]
 
 

@@ -14,6 +14,7 @@ from bcd_spark.errors import InputError
 from bcd_spark.tables.ids import to_keys
 from bcd_spark.tables.roles import Role
 from bcd_spark.tables.values import is_number, is_text, to_numbers, to_seconds
+from bcd_spark.tables.vectors import unusable
 
 # A role that names each row's block, or a function (rows, blocks) that addresses the rows itself.
 Address = str | Callable[[Rows, int], Outbox]
@@ -146,6 +147,8 @@ def _faults(role: Role, column: pa.Array, numbers: Floats | None) -> Iterator[tu
         yield "infinite", np.isinf(numbers)
         if role.least is not None:
             yield "negative" if role.least == 0 else f"below {role.least}", numbers < role.least
+    elif role.kind == "vector":
+        yield "partly null, NaN or infinite", unusable(column)
     elif pa.types.is_floating(column.type):
         yield "NaN or infinite", ~flags(pc.is_finite(column))
 

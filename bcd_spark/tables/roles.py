@@ -22,6 +22,7 @@ class Role:
     zero_is_absent: bool = False  # a row with 0 here is dropped
     # A lone numeric column under another name may be this one, so ignoring it is an error.
     guarded: bool = False
+    positional: bool = True  # if not, --TABLE-columns skips it and its name alone finds it
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def match_columns(
     ]
 
     def refuse(problem: str) -> InputError:
-        roles = ",".join(role.name for role in spec.roles)
+        roles = ",".join(role.name for role in spec.roles if role.positional)
         return InputError(
             f"{label}: {problem}. Its columns are: {', '.join(numeric) or 'none'}. "
             f"Set {spec.flag}-columns to those that hold {roles}, in that order; "
@@ -102,7 +103,8 @@ def match_columns(
 
     columns: Columns = {}
     if chosen is not None:
-        roles = [*spec.roles, *[spec.roles[-1]] * len(chosen) * (spec.roles[-1].kind == "vector")]
+        roles = [role for role in spec.roles if role.positional]
+        roles += [roles[-1]] * len(chosen) * (roles[-1].kind == "vector")
         if len(chosen) > len(roles):
             raise refuse(f"{spec.flag}-columns names {len(chosen)} columns")
         for role, wanted in zip(roles, chosen):
@@ -110,6 +112,9 @@ def match_columns(
                 if not (found := look_up(wanted, list(numeric))):
                     raise refuse(f"there is no column {wanted!r}")
                 columns.setdefault(role.name, []).extend(found)
+        for role in spec.roles:
+            if not role.positional and (found := look_up(role.name, _unused(names, columns))):
+                columns[role.name] = found
     else:
         for role in spec.roles:
             free = _unused(names, columns)

@@ -1,0 +1,1 @@
+"""Node classification from a few known labels, and fraud scores from ratings."""
