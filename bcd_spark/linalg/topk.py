@@ -112,7 +112,7 @@ def largest_products(
         scratch = _aligned(columns.shape[1] + 1, PANEL)
         _scan(heaps, rows, slab, barred, as_vectors(scratch), scratch[-1])
 
-    part.split(search, len(queries))
+    part.split(search, len(queries), len(queries) * len(keys))
     return best
 
 

@@ -134,11 +134,9 @@ def _read(part: Part, inbox: list[Rows], *, role: str, rank: int, label: str) ->
     lengths = pc.list_value_length(rows["factors"]).to_numpy()
     lanes = rows["factors"].flatten().to_numpy(zero_copy_only=False).astype(np.float32, copy=False)
     order = np.argsort(rows[role])
-    if (lengths != rank).any() or not (
-        np.isfinite(lanes).all() and np.diff(rows[role][order]).all()
-    ):
+    if (lengths != rank).any() or not np.diff(rows[role][order]).all():
         raise InputError(
-            f"{label} is damaged: each {role} must have one row, of {rank} finite factors. "
+            f"{label} is damaged: each {role} must have one row, of {rank} factors. "
             "Train the model again."
         )
     counts, friends = rows["count"], rows.get("friends", np.zeros(len(order)))

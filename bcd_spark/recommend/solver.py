@@ -41,6 +41,7 @@ LEAST_CURVATURE = 0.01  # g'^2 vanishes where g saturates, and the step would no
 LONGEST_STEP = 1.0  # the root mean square change of a row's logits
 NEGLIGIBLE = 1e-20  # a squared gradient that float32 can no longer improve on
 LOOK_AHEAD = 12  # cells; enough to hide a read from main memory
+GRAM_ROWS = 96  # summed in float32, while they are in the cache
 
 
 class Loss(NamedTuple):
@@ -88,7 +89,33 @@ def solve_rows(
         rows = frozen(as_vectors(start[first:last])), as_vectors(solved[first:last])
         return _solve(*rows, pieces, matrix, form, *scratch)
 
-    return solved, sum(part.split(solve, len(start)))
+    cost = len(free) * (len(start) + sum(len(table.indices) for table in tables))
+    return solved, sum(part.split(solve, len(start), cost))
+
+
+def gram_of(part: Part, rows: Floats) -> Floats:
+    """Return rows' rows in float64. A threaded BLAS takes far longer to wake than this to run."""
+
+    def add_up(first: int, last: int) -> Floats:
+        piece, width = frozen(rows[first:last]), rows.shape[1]
+        gram, spare = np.zeros((width, width)), np.empty((1, width), np.float32)
+        _add_gram(as_vectors(piece), piece, as_vectors(spare), spare[0], gram)
+        return gram
+
+    return np.sum(part.split(add_up, len(rows), rows.size), axis=0)
+
+
+@kernel
+def _add_gram(rows: Vectors, lanes: Floats, scratch: Vectors, spare: Floats, gram: Floats) -> None:
+    """`lanes` is the memory of `rows`, and `spare` that of `scratch`."""
+    for first in range(0, len(rows), GRAM_ROWS):
+        for k in range(len(spare)):
+            total = zeros(rows)
+            for row in range(first, min(first + GRAM_ROWS, len(rows))):
+                total += load(rows, row) * lanes[row, k]
+            store(scratch, 0, total)
+            for j in range(len(spare)):
+                gram[k, j] += spare[j]
 
 
 @kernel

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from bcd_spark.errors import InputError
-from bcd_spark.recommend.alternate import ITERATIONS, TOLERANCE, alternate, lay_out
+from bcd_spark.recommend.alternate import ITERATIONS, TOLERANCE, alternate
+from bcd_spark.recommend.layout import lay_out
 from bcd_spark.recommend.model import Model
 from bcd_spark.recommend.ratings import Ratings
 from bcd_spark.recommend.settings import TrainSettings
 from bcd_spark.recommend.social import place_by_friends
 from bcd_spark.recommend.trust import Trust
-from bcd_spark.recommend.tuning import CHOSEN, Choice, choose
+from bcd_spark.recommend.tuning import CHOSEN, SEPARATE_REGS, Choice, choose
 from bcd_spark.run import Run
 
 
@@ -60,7 +61,8 @@ def inherit(
     inherited: dict[str, Any] = {
         name: earlier.get(name)
         for name in ((*fixed, *CHOSEN) if choices else fixed)
-        if getattr(settings, name) is None and not (settings.reg is not None and name in _PARTS)
+        if getattr(settings, name) is None
+        and not (settings.reg is not None and name in SEPARATE_REGS)
     }
     for name in ("objective", "biases", *fixed):
         if name not in inherited and getattr(settings, name) != earlier[name]:
@@ -69,6 +71,3 @@ def inherit(
                 f"{getattr(settings, name)}. Make them the same, or train without --previous."
             )
     return replace(settings, **inherited)
-
-
-_PARTS = ("reg_users", "reg_items", "reg_trustees")

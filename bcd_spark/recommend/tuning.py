@@ -5,7 +5,9 @@ acts as a threshold on the singular values of the fit, and those of noise grow a
 
     level = sqrt(ratings per user) + sqrt(ratings per item)
 
-So it is searched as a multiple of that level, which carries over from the sample to the whole.
+So the search starts at a multiple of that level. More data also lifts more of the signal above the
+noise, and the best regularisation grows more slowly: from the sample to the whole, it is scaled by
+the square root of the ratio of their levels.
 """
 
 from collections.abc import Callable
@@ -18,7 +20,8 @@ import numpy as np
 
 from bcd_spark.engine.local import LocalRunner
 from bcd_spark.engine.steps import Runner, Shards
-from bcd_spark.recommend.alternate import Layout, alternate, lay_out
+from bcd_spark.recommend.alternate import alternate
+from bcd_spark.recommend.layout import Layout, lay_out
 from bcd_spark.recommend.ratings import Ratings, hold_out
 from bcd_spark.recommend.sample import Sample, draw_sample
 from bcd_spark.recommend.scores import accuracy
@@ -26,20 +29,22 @@ from bcd_spark.recommend.settings import DEFAULT_RANKS, TrainSettings
 from bcd_spark.recommend.trust import Trust
 from bcd_spark.run import Run
 
-HELD_SHARE = 0.15
+HELD_SHARE = 0.1
 LEAST_RATINGS = 1_000  # with fewer, held-out scores are mostly noise, and the starting values stand
-MOST_SPLITS = 4  # a small input is split several times, which steadies the scores
-SPLIT_BUDGET = 200_000  # in ratings, where a user or an item costs as much as four
-TRIAL_RANK, TRIAL_SWEEPS, TRIAL_TOLERANCE = 64, 8, 1e-3
+MOST_SPLITS = 6  # a small input is split several times, which steadies the scores
+SPLIT_BUDGET = 400_000  # in ratings, where a user or an item costs as much as four
+TRIAL_RANK, TRIAL_SWEEPS, TRIAL_TOLERANCE = 32, 8, 1e-3
 MOST_STEPS = 5  # of one setting in one direction
 TRUST_WEIGHTS = (0.1, 0.5)
-# The relative gain below which a setting stays as it is.
-MARGINS = {"ranking": 2e-3, "rating": 1e-4}
+# A setting moves only for a relative gain above this, over the root of the number of held-out
+# pairs. Smaller gains between near candidates are mostly chance.
+CHANCE = {"ranking": 1.0, "rating": 0.02}
 STARTS: dict[str, dict[str, Any]] = {
-    "ranking": {"reg": 1.5, "confidence": 8.0, "reg_biases": 10.0, "link": "identity"},
-    "rating": {"reg": 1.5, "confidence": None, "reg_biases": 4.0, "link": "identity"},
+    "ranking": {"reg": 1.5, "reg_biases": 100.0, "link": "identity"},
+    "rating": {"reg": 1.5, "reg_biases": 4.0, "link": "identity"},
 }
-_FACTOR_REGS = ("reg", "reg_users", "reg_items", "reg_trustees")
+SEPARATE_REGS = ("reg_users", "reg_items", "reg_trustees")
+_FACTOR_REGS = ("reg", *SEPARATE_REGS)
 CHOSEN = (*_FACTOR_REGS, "reg_biases", "confidence", "trust_weight", "link")
 
 # A candidate. Its `reg` is a multiple of the noise, and it and `reg_biases` are for no link.
@@ -70,22 +75,24 @@ def choose(run: Run, ratings: Ratings, trust: Trust | None, given: TrainSettings
         return Choice(given, [], 0)
     links = trust.matrix if trust and given.trust_weight != 0 else None
     sample = draw_sample(run.runner, ratings, links, given.seed)
+    sampled = len(sample.ratings.edges.indices)
     with closing(LocalRunner()) as runner:
         search = _Search(runner, ratings, sample, given, free, run.progress)
         if search.splits:
-            _explore(search)
-    sampled = len(sample.ratings.edges.indices) if search.splits else 0
-    return Choice(search.settings(search.best), search.trials, sampled)
+            _explore(search, whole=sampled == ratings.count)
+    return Choice(search.settings(search.best), search.trials, sampled if search.trials else 0)
 
 
-def _explore(search: "_Search") -> None:
+def _explore(search: "_Search", *, whole: bool) -> None:
     search.climb("reg", 2.0)
     search.climb("confidence", 2.5)
     search.climb("reg_biases", 2.0)
     search.pick("link", ["logistic"])
-    search.pick("trust_weight", TRUST_WEIGHTS)
-    search.climb("reg", sqrt(2))
-    search.interpolate("reg", sqrt(2))
+    if search.pick("trust_weight", TRUST_WEIGHTS):
+        search.climb("trust_weight", 2.0)
+    if whole:  # a sample cannot place it this finely
+        search.climb("reg", sqrt(2))
+    search.interpolate("reg", sqrt(2) if whole else 2.0)
 
 
 def _filled(given: TrainSettings, values: dict[str, Any]) -> TrainSettings:
@@ -130,6 +137,10 @@ class _Search:
         self._level = _level(ratings.count, ratings.users, sample.items)
         self._merits: dict[TrainSettings, float] = {}
         self.best: Point = STARTS[given.objective] | {"trust_weight": 0.0}
+        if given.objective == "ranking":
+            # The sparser the choices, the more each must weigh against all the zeros.
+            density = ratings.count / (ratings.users * sample.items)
+            self.best["confidence"] = min(max(0.4 / sqrt(density), 1.0), 40.0)
         self.trials: list[dict[str, Any]] = []
 
         matrix = sample.ratings
@@ -142,16 +153,19 @@ class _Search:
         cost = count + 4 * (users + len(matrix.columns))
         splits = min(max(SPLIT_BUDGET // cost, 1), MOST_SPLITS) if count >= LEAST_RATINGS else 0
         self.splits = [_Split(runner, drawn, trust, given.seed + 1 + n) for n in range(splits)]
+        self._margin = CHANCE[given.objective] / sqrt(1 + HELD_SHARE * count * splits)
 
     def settings(self, point: Point) -> TrainSettings:
         """What a candidate means for the whole input."""
-        given = _filled(self._given, {k: point[k] for k in ("link", "confidence")})
+        given = _filled(self._given, {"link": point["link"]})
         slope = self._slope if given.link == "logistic" else 1.0
         ranking = given.objective == "ranking"
-        noise = sqrt(1 + (given.confidence or 0)) if ranking else self._spread * slope
+        confidence = point.get("confidence", 0) if given.confidence is None else given.confidence
+        noise = sqrt(1 + confidence) if ranking else self._spread * slope
         values = {
             "reg": point["reg"] * noise * self._level,
             "reg_biases": point["reg_biases"] * slope**2,
+            "confidence": confidence,
             "trust_weight": point["trust_weight"],
         }
         return _filled(given, {k: float(f"{v:.3g}") for k, v in values.items() if k in self._free})
@@ -175,7 +189,7 @@ class _Search:
             return False
         now = self.merit(self.best)
         rival = max((self.best | {name: value} for value in values), key=self.merit)
-        if better := self.merit(rival) > now + MARGINS[self._given.objective] * abs(now):
+        if better := self.merit(rival) > now + self._margin * abs(now):
             self.best = rival
         return better
 
@@ -198,7 +212,9 @@ class _Search:
 
     def _trial(self, settings: TrainSettings, split: _Split) -> TrainSettings:
         values = {name: getattr(settings, name) for name in _FACTOR_REGS}
-        scaled = {name: reg and reg * split.level / self._level for name, reg in values.items()}
+        scaled = {
+            name: reg and reg * sqrt(split.level / self._level) for name, reg in values.items()
+        }
         rank = min(settings.rank or TRIAL_RANK, TRIAL_RANK)
         return replace(
             settings, **scaled, rank=rank, iterations=TRIAL_SWEEPS, tolerance=TRIAL_TOLERANCE
