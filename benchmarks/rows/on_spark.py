@@ -10,7 +10,7 @@ from benchmarks.rows import Figure, Row, quality, speedup
 from benchmarks.scores import Figures
 from benchmarks.session import Job, Session
 
-RATING_REG = 0.1
+RATING_REG = 0.5
 TEN_ITERATIONS = {"iterations": 10, "tolerance": 0}
 
 COMMUNITIES = Job("communities", ("edges",))
