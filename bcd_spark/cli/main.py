@@ -32,10 +32,10 @@ COMMANDS = [
 ]
 
 
-def commands() -> list[Command]:
+def commands(more: Sequence[Job] = ()) -> list[Command]:
     from bcd_spark.cli.jobs import job_command
 
-    found = map(pkgutil.resolve_name, COMMANDS)
+    found = [*map(pkgutil.resolve_name, COMMANDS), *more]
     return [job_command(item) if isinstance(item, Job) else item for item in found]
 
 
@@ -44,12 +44,12 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None, more: Sequence[Job] = ()) -> None:
     """Return on success, since YARN takes any exit for a failure. Otherwise exit with 1, 2 or 3."""
     silence_pyspark()
     status_file = None
     try:
-        command, given = _parse(arguments)
+        command, given = _parse(arguments, more)
         status_file = StatusFile(given)
         with explained():
             command.start(given)
@@ -68,13 +68,13 @@ def submit(job: str) -> None:
         main([job, *sys.argv[1:]])
 
 
-def _parse(arguments: Sequence[str] | None) -> tuple[Command, Given]:
+def _parse(arguments: Sequence[str] | None, more: Sequence[Job]) -> tuple[Command, Given]:
     parser = _Parser(
         prog="bcd-spark", description="Communities, recommendations and node classes on Spark."
     )
     parser.add_argument("--version", action="version", version=__version__)
     choices = parser.add_subparsers(metavar="COMMAND", required=True)
-    for command in commands():
+    for command in commands(more):
         command.register(choices)
     flags, unknown = parser.parse_known_args(arguments)
     command = vars(flags).pop("command")
