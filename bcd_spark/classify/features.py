@@ -72,41 +72,43 @@ def place_features(
 
 @dataclass(frozen=True, eq=False)
 class Scaler:
-    """Measurements are standardised. Rarely filled columns are words, in unit rows."""
+    """Measurements are standardised. Flags and rarely filled columns are treated as words."""
 
     measures: Array
     means: Floats
     measure_scales: Floats
     words: Array
     word_scales: Floats
+    word_count: float  # in an average row
 
     @staticmethod
     def fit(sample: sparse.csr_array, classes: int) -> "Scaler":
         rows, width = sample.shape
         columns, places, filled = np.unique(sample.indices, return_inverse=True, return_counts=True)
         values = sample.data.astype(np.float64)
-        means, squares = (np.bincount(places, v, len(columns)) / rows for v in (values, values**2))
+        sums, squares = (np.bincount(places, v, len(columns)) for v in (values, values**2))
+        graded = np.bincount(places, values != (sums / filled)[places], len(columns)) > 0
         kept = np.sort(np.argsort(-filled, kind="stable")[: MODEL_CELLS // max(classes, RANK)])
-        dense = (filled[kept] > rows / 2) | (width <= _NARROW)
-        measures, words = kept[dense], kept[~dense]
+        measured = ((filled > rows / 2) & graded)[kept] | (width <= _NARROW)
+        measures, words = kept[measured], kept[~measured]
         spreads = sample[:, columns[measures]].toarray().std(axis=0, dtype=np.float64)
-        typical = np.sqrt(squares[words] * rows / filled[words])
         return Scaler(
             columns[measures],
-            means[measures],
+            sums[measures] / rows,
             inverse_of(spreads),
             columns[words],
-            1 / typical,
+            np.sqrt(filled[words] / squares[words]),
+            float(filled[words].sum() / rows),
         )
 
     def apply(self, features: Sparse) -> Sparse:
+        """A measurement weighs as much as one of a row's words, and a row has about length 1."""
         matrix = features.matrix
-        words = _reweighted(matrix[:, self.words], self.word_scales, 1.0)
+        words = _reweighted(matrix[:, self.words], self.word_scales, self.word_count**0.5)
         scores = (matrix[:, self.measures].toarray() - self.means) * self.measure_scales
         scores = scores.clip(-_OUTLIER, _OUTLIER) * features.present[:, None]
-        # The measurements weigh as much as the words, unless they are few beside them.
-        scores /= np.sqrt(max(len(self.measures), _NARROW if len(self.words) else 1))
         both = sparse.hstack([sparse.csr_array(scores), words], format="csr", dtype=np.float32)
+        both.data /= np.sqrt(len(self.measures) + self.word_count or 1)
         return Sparse.of(both, features.present)
 
 

@@ -24,7 +24,7 @@ from bcd_spark.classify.graph import Nodes
 from bcd_spark.classify.learning import Model, Recipe, Sample, Trial, fit
 from bcd_spark.classify.neighbours import inverse_of, neighbour_sums
 from bcd_spark.classify.problem import Outcome, Problem, one_hot, shares, totals
-from bcd_spark.classify.validation import Score, can_validate
+from bcd_spark.classify.validation import FOLDS, Score, can_validate
 from bcd_spark.engine.blocks import Adjacency, Route
 from bcd_spark.engine.kernels import Flags, Floats, Index
 from bcd_spark.engine.steps import Done, Out, Part, Shards
@@ -58,8 +58,7 @@ def plan_iterative(problem: Problem, examples: Examples) -> Plan:
         sample = examples.sample(*inputs)
     else:
         inputs.append(examples.scaled.inputs)
-        heard = runner.step(_listen, graph.edges, graph.degrees, first.inbox).inputs
-        sample = examples.sample(*inputs, heard)
+        sample = examples.sample(*inputs, _first_shares(problem, examples, first, prior))
         steps = _worthwhile_smoothing(problem, sample) if chosen is None else chosen
     if steps:
         inputs.append(smooth(problem, examples.scaled.inputs, examples.scaled.sample, steps))
@@ -75,6 +74,19 @@ def plan_iterative(problem: Problem, examples: Examples) -> Plan:
     return Plan(
         trial.recipe, trial.sharpness, trial.score, sample, inputs, around.distance, first, steps
     )
+
+
+def _first_shares(problem: Problem, examples: Examples, first: Done, prior: Floats) -> Shards:
+    """The `neighbours` input to train on.
+
+    A first classifier that has learned a node's label passes it on to neighbours with like
+    features. So, unless the graph is large, each node hears one that never saw its fold.
+    """
+    runner, graph = problem.runner, problem.graph
+    if can_validate(problem) and not problem.large:
+        guesses = examples.guesses(FOLDS)
+        first = runner.step(_begin, graph.route, problem.given.labels, guesses, prior=prior)
+    return runner.step(_listen, graph.edges, graph.degrees, examples.positions, first.inbox).inputs
 
 
 def _worthwhile_smoothing(problem: Problem, sample: Sample) -> int:
@@ -146,12 +158,12 @@ def _given_shares(problem: Problem, prior: Floats) -> Done:
 
 def _spoken(chances: Floats, prior: Floats) -> Floats:
     """What a node tells its neighbours: its excess over the prior, then 1 if it knows anything."""
-    known = (totals(chances) > 0).astype(np.float32)[:, None]
-    return np.hstack([chances - prior * known, known])
+    known = (totals(chances) > 0).astype(np.float32)[..., None]
+    return np.concatenate([chances - prior * known, known], axis=-1)
 
 
 def _averages(part: Part, edges: Adjacency, degrees: Floats, inbox: list[Floats]) -> Floats:
-    return neighbour_sums(part, edges, inbox) * inverse_of(degrees).astype(np.float32)[:, None]
+    return (neighbour_sums(part, edges, inbox).T * inverse_of(degrees).astype(np.float32)).T
 
 
 def _tell_labels(part: Part, route: Route, degrees: Floats, given: Index) -> Out:
@@ -201,11 +213,15 @@ def _begin(part: Part, route: Route, given: Index, guesses: Floats | None, *, pr
     current = one_hot(given, len(prior))
     if guesses is not None:
         current = np.where(given[..., None] < 0, guesses, current)
-    return Out(current=current, inbox=route.send(_spoken(current[:, 0], prior)))
+    return Out(current=current, inbox=route.send(_spoken(current, prior)))
 
 
-def _listen(part: Part, edges: Adjacency, degrees: Floats, inbox: list[Floats]) -> Out:
-    return Out(inputs={"neighbours": _averages(part, edges, degrees, inbox)[:, :-1]})
+def _listen(
+    part: Part, edges: Adjacency, degrees: Floats, positions: Floats, inbox: list[Floats]
+) -> Out:
+    heard = _averages(part, edges, degrees, inbox)
+    folds = positions.astype(np.int32) % heard.shape[1]
+    return Out(inputs={"neighbours": heard[np.arange(len(heard)), folds, :-1]})
 
 
 def _relabel(
@@ -222,7 +238,7 @@ def _relabel(
     prior: Floats,
     damping: float,
 ) -> Out:
-    before, heard = current[:, 0], _averages(part, edges, degrees, inbox)
+    before, heard = current[:, 0], _averages(part, edges, degrees, inbox)[:, 0]
     inputs = matrices(*held) | {"neighbours": heard[:, :-1]}
     # A node out of sight of all evidence takes its neighbours' inferred labels for given ones.
     blind: Flags = distance > (2 if "far" in used else 1)
@@ -238,5 +254,5 @@ def _relabel(
     return Out(
         (int(changed.sum()), int(fresh.sum())),
         current=after[:, None],
-        inbox=route.send(_spoken(after, prior)),
+        inbox=route.send(_spoken(after[:, None], prior)),
     )

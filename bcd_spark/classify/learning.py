@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bcd_spark.classify.problem import highest, normalised, one_hot, shares, softmax
+from bcd_spark.classify.problem import highest, normalised, one_hot, shares, softmax, totals
 from bcd_spark.classify.validation import ENOUGH, FOLDS, Score
 from bcd_spark.engine.kernels import Array, Floats, Index
 from bcd_spark.errors import InputError
@@ -19,6 +19,7 @@ from bcd_spark.errors import InputError
 Inputs = Mapping[str, Any]
 
 _ABSENT = -50.0  # the score of a class that no training row has
+_ROUNDING = 1e-6
 _BATCH_CELLS = 1 << 24
 _MOST_DENSE_CELLS = 1 << 28
 
@@ -185,10 +186,12 @@ def _fit_custom(estimator: Any, design: Any, sample: Sample, scales: dict[str, f
 
 
 def _scale(name: str, values: Any) -> float:
-    """Label shares can be minute. They are brought to a third of the features' length."""
-    if name in ("features", "smoothed", "side") or not values.shape[0]:
+    """Label shares can be minute. Those that are not 0 are brought to a length of about 0.3."""
+    if name in ("features", "smoothed", "side"):
         return 1.0
-    return 0.3 / max(float(np.sqrt((values**2).sum(axis=1).mean())), 1e-4)
+    squares = totals(values**2)
+    squares = squares[squares > _ROUNDING**2]
+    return 0.3 / float(np.sqrt(squares.mean())) if len(squares) else 0.0
 
 
 def _design(inputs: Inputs, scales: Mapping[str, float]) -> Any:
