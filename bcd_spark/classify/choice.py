@@ -8,9 +8,12 @@ import numpy as np
 
 from bcd_spark.classify import belief, relational
 from bcd_spark.classify.examples import Examples
-from bcd_spark.classify.iterative import Plan, iterative, plan_iterative
+from bcd_spark.classify.iterative import iterative
+from bcd_spark.classify.loop import Loop
+from bcd_spark.classify.planning import Plan, plan_iterative
 from bcd_spark.classify.potential import Potential, learn_potentials
-from bcd_spark.classify.problem import Outcome, Problem, Seeds, Stopping
+from bcd_spark.classify.preview import preview
+from bcd_spark.classify.problem import Outcome, Problem, Seeds
 from bcd_spark.classify.validation import Score, best_of, can_validate, hide_folds, score_hidden
 from bcd_spark.errors import InputError
 
@@ -19,13 +22,13 @@ from bcd_spark.errors import InputError
 class _Effort:
     """How closely the trials follow the methods that they stand for."""
 
-    relational: Stopping
-    sweeps: int
+    iterations: int  # of the relational classifier
+    sweeps: int  # of belief propagation
     strengths: tuple[float, ...]
 
 
-_THOROUGH = _Effort(Stopping(100, 1e-2), 8, (1.0, 0.5, 0.25, 0.1))
-_QUICK = _Effort(Stopping(4, 1e-2), 4, (1.0, 0.3))
+_THOROUGH = _Effort(100, 8, (1.0, 0.5, 0.25, 0.1))
+_QUICK = _Effort(4, 4, (1.0, 0.3))
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,8 @@ class Methods:
             return iterative(problem, self._examples, self._plan)
         if method == "belief":
             return self._run_belief()
-        stop = problem.stopping(relational.ITERATIONS, relational.TOLERANCE)
-        return relational.relational(problem, problem.given, stop)
+        loop = problem.loop("Relational", relational.ITERATIONS, relational.TOLERANCE)
+        return relational.relational(problem, problem.given, loop)
 
     def _run_belief(self) -> Outcome:
         problem = self._problem
@@ -103,7 +106,8 @@ class Methods:
         }
 
     def _try_relational(self) -> Score:
-        outcome = relational.relational(self._problem, self._folds, self._effort.relational)
+        loop = Loop(self._problem.run, "Relational trial", self._effort.iterations, tolerance=1e-2)
+        outcome = relational.relational(self._problem, self._folds, loop)
         return score_hidden(self._problem, self._folds, outcome.probabilities)[0]
 
     @cached_property
@@ -112,7 +116,7 @@ class Methods:
         strengths = (problem.settings.strength,) if problem.settings.strength else effort.strengths
         potentials = learn_potentials(problem, folds)
         guesses = self._examples.guesses(len(potentials))
-        beliefs = belief.preview(problem, folds, potentials, guesses, strengths, effort.sweeps)
+        beliefs = preview(problem, folds, potentials, guesses, strengths, effort.sweeps)
         return dict(zip(strengths, score_hidden(problem, folds, beliefs)))
 
     @cached_property

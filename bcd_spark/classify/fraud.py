@@ -10,24 +10,24 @@ Ratings stay with their user. R follows from F and G, so nothing is kept by rati
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from bcd_spark.classify.problem import Stopping
+from bcd_spark.classify.loop import Loop
 from bcd_spark.classify.settings import FraudSettings
 from bcd_spark.classify.suspects import describe_users, read_verdicts, score_verdicts
 from bcd_spark.engine.blocks import Adjacency, Ghosts, Route, link
 from bcd_spark.engine.kernels import Floats, Index, Keys, Offsets, kernel
 from bcd_spark.engine.keys import union
 from bcd_spark.engine.rows import Rows, gather
-from bcd_spark.engine.steps import Done, Out, Outbox, Part
+from bcd_spark.engine.steps import Done, Out, Outbox, Part, Runner, Shards
 from bcd_spark.errors import InputError
 from bcd_spark.report.sections import Curve
 from bcd_spark.run import Findings, Run
 from bcd_spark.tables.ids import Names
-from bcd_spark.tables.load import names_of
+from bcd_spark.tables.load import IdColumn, Loaded, names_of
 
 ITERATIONS, TOLERANCE = 200, 1e-6
 
@@ -44,71 +44,107 @@ class _Items:
     counts: Floats
 
 
+class _Linked(NamedTuple):
+    users: int
+    merged: int
+
+
+class _Progress(NamedTuple):
+    sum: float
+    change: float
+
+    @staticmethod
+    def of(before: Floats, after: Floats) -> "_Progress":
+        return _Progress(float(after.sum()), float(np.abs(after - before).max(initial=0)))
+
+
+@dataclass(frozen=True)
+class _Prior:
+    """Further ratings, all at the population's mean."""
+
+    count: float
+    value: float
+
+    def mean(self, sums: Floats, counts: Floats) -> Floats:
+        return (sums + self.count * self.value) / (counts + self.count)
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    fairness: Shards
+    earlier_fairness: Shards  # which the last reliabilities were worked out from
+    goodness: Shards
+    goodness_heard: Shards  # by the users' blocks
+    mean_fairness: float
+
+
 def fit(run: Run, settings: FraudSettings) -> Findings:
     runner = run.runner
     verdicts = read_verdicts(run, settings.seed)
-    users, user_ids, item_ids, scale = _read_ratings(run, settings)
+    loaded = run.load("ratings", by="user")
+    scale = _scale_of(run, loaded, settings)
+    users = runner.step(_link_users, loaded.rows, scale=scale)
     items = runner.step(_find_items, users.requests, users.counts)
-    (user_count, _), item_count = users.total, items.total
-    tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
-    stop = Stopping(settings.iterations or ITERATIONS, tolerance)
-    trust = settings.gamma1 / (settings.gamma1 + settings.gamma2)
+    run.count("ratings", merged=users.total.merged)
+    ids = loaded.ids
+    del loaded  # frees the raw rows
 
-    judged, rated, changes = users, items, list[float]()
-    fairness_mean = goodness_mean = 1.0
-    while len(changes) < stop.iterations and not (changes and stop.early(changes[-1])):
-        prior = settings.item_prior, goodness_mean
-        rated = runner.step(_rate_items, items.items, rated.goodness, judged.sums, prior=prior)
-        before, prior = judged.fairness, (settings.user_prior, fairness_mean)
-        judged = runner.step(_judge, users.ratings, before, rated.inbox, trust=trust, prior=prior)
-        goodness_mean, fairness_mean = rated.total[0] / item_count, judged.total[0] / user_count
-        changes.append(max(change for _, change in [*rated.stats, *judged.stats]))
-        message = f"Iteration {len(changes)}: change {changes[-1]:.2g}"
-        run.progress(message, len(changes), stop.iterations)
-
-    user_names, item_names = names_of(runner, user_ids), names_of(runner, item_ids)
-    spelled = runner.step(_tabulate_items, items.keys, items.items, rated.goodness, item_names)
-    inputs = (
-        users.keys,
-        users.ratings,
-        before,
-        judged.fairness,
-        rated.inbox,
-        spelled.ids,
-        user_names,
-    )
-    done = runner.step(_tabulate_users, *inputs, trust=trust)
-    metrics: dict[str, Any] = {"users": user_count, "items": item_count, "fairness": fairness_mean}
+    loop = Loop.of(run, settings, "Fairness", ITERATIONS, TOLERANCE)
+    scores = _iterate(runner, users, items, settings, loop)
+    tables = _tabulate(runner, users, items, scores, ids, settings)
+    metrics = {"users": users.total.users, "items": items.total, "fairness": scores.mean_fairness}
     if verdicts is not None:
-        metrics |= score_verdicts(run, verdicts, users.keys, judged.fairness, user_ids)
+        metrics |= score_verdicts(run, verdicts, users.keys, scores.fairness, ids["user"])
     caption = "The largest change in any fairness or goodness."
-    return Findings(
-        {"users": done.users, "items": spelled.table, "ratings": done.ratings},
-        metrics,
-        len(changes),
-        stop.met(changes[-1]),
-        {"scale": scale},
-        [
-            *describe_users(runner, done.users),
-            Curve("Convergence", caption, {"change": changes}, log_y=True),
-        ],
-    )
+    curve = Curve("Convergence", caption, {"change": loop.changes}, log_y=True)
+    sections = [*describe_users(runner, tables["users"]), curve]
+    return Findings(tables, metrics, loop.count, loop.converged, {"scale": scale}, sections)
 
 
-def _read_ratings(run: Run, settings: FraudSettings) -> tuple[Done, Any, Any, tuple[float, float]]:
-    source, loaded = run.sources["ratings"], run.load("ratings", by="user")
+def _iterate(
+    runner: Runner, users: Done, items: Done, settings: FraudSettings, loop: Loop
+) -> _Scores:
+    judged, rated, trust = users, items, settings.trust
+    mean_fairness = mean_goodness = 1.0
+    while not loop.finished:
+        prior = _Prior(settings.item_prior, mean_goodness)
+        rated = runner.step(_rate_items, items.items, rated.goodness, judged.sums, prior=prior)
+        earlier, prior = judged.fairness, _Prior(settings.user_prior, mean_fairness)
+        judged = runner.step(_judge, users.ratings, earlier, rated.inbox, trust=trust, prior=prior)
+        mean_goodness = rated.total.sum / items.total
+        mean_fairness = judged.total.sum / users.total.users
+        loop.record(max(block.change for block in [*rated.stats, *judged.stats]))
+    return _Scores(judged.fairness, earlier, rated.goodness, rated.inbox, mean_fairness)
+
+
+def _tabulate(
+    runner: Runner,
+    users: Done,
+    items: Done,
+    scores: _Scores,
+    ids: dict[str, IdColumn],
+    settings: FraudSettings,
+) -> dict[str, Shards]:
+    user_names, item_names = names_of(runner, ids["user"]), names_of(runner, ids["item"])
+    spelled = runner.step(_tabulate_items, items.keys, items.items, scores.goodness, item_names)
+    held = users.keys, users.ratings, scores.earlier_fairness, scores.fairness
+    heard = scores.goodness_heard, spelled.ids
+    done = runner.step(_tabulate_users, *held, *heard, user_names, trust=settings.trust)
+    return {"users": done.users, "items": spelled.table, "ratings": done.ratings}
+
+
+def _scale_of(run: Run, loaded: Loaded, settings: FraudSettings) -> tuple[float, float]:
+    source = run.sources["ratings"]
     if not loaded.count:
         raise InputError(f"{source.label} has no usable rating.")
     found = loaded.columns["rating"]
-    low, high = scale = settings.scale or (found.low, found.high)
+    low, high = settings.scale or (found.low, found.high)
     if found.low < low or found.high > high:
         raise InputError(
             f"The {source.describe('rating')} runs from {found.low:g} to {found.high:g}, "
             f"outside --scale {low:g},{high:g}. Widen the scale, or mend those rows."
         )
-    users = run.runner.step(_link_users, loaded.rows, scale=scale)
-    run.count("ratings", merged=users.total[1])
-    return users, loaded.ids["user"], loaded.ids["item"], scale
+    return low, high
 
 
 def _link_users(part: Part, inbox: list[Rows], *, scale: tuple[float, float]) -> Out:
@@ -121,7 +157,7 @@ def _link_users(part: Part, inbox: list[Rows], *, scale: tuple[float, float]) ->
     (low, high), items, columns = scale, linked.ghosts, linked.edges.indices
     scores = (ratings - (low + high) / 2) / ((high - low) / 2 or 1)
     return Out(
-        (len(linked.nodes), linked.repeats.merged),
+        _Linked(len(linked.nodes), linked.repeats.merged),
         keys=linked.nodes,
         ratings=_Ratings(
             replace(linked.edges, weights=scores), replace(items, keys=items.keys[:0])
@@ -140,20 +176,11 @@ def _find_items(part: Part, requests: list[Keys], counts: list[Offsets]) -> Out:
     return Out(len(keys), keys=keys, items=items, goodness=np.ones(len(keys)))
 
 
-def _mean(sums: Floats, counts: Floats, prior: tuple[float, float]) -> Floats:
-    """`prior` is a number of further ratings, and their value."""
-    return (sums + prior[0] * prior[1]) / (counts + prior[0])
-
-
-def _progress(before: Floats, after: Floats) -> tuple[float, float]:
-    return float(after.sum()), float(np.abs(after - before).max(initial=0))
-
-
 def _rate_items(
-    part: Part, items: _Items, before: Floats, sums: list[Floats], *, prior: tuple[float, float]
+    part: Part, items: _Items, before: Floats, sums: list[Floats], *, prior: _Prior
 ) -> Out:
-    goodness = _mean(items.route.add_up(sums, len(before)), items.counts, prior)
-    return Out(_progress(before, goodness), goodness=goodness, inbox=items.route.send(goodness))
+    goodness = prior.mean(items.route.add_up(sums, len(before)), items.counts)
+    return Out(_Progress.of(before, goodness), goodness=goodness, inbox=items.route.send(goodness))
 
 
 def _judge(
@@ -163,11 +190,11 @@ def _judge(
     inbox: list[Floats],
     *,
     trust: float,
-    prior: tuple[float, float],
+    prior: _Prior,
 ) -> Out:
     _, by_user, by_item = _reliabilities(ratings, before, inbox, trust, keep=False)
-    fairness = _mean(by_user, ratings.edges.counts(), prior)
-    return Out(_progress(before, fairness), fairness=fairness, sums=ratings.items.send(by_item))
+    fairness = prior.mean(by_user, ratings.edges.counts())
+    return Out(_Progress.of(before, fairness), fairness=fairness, sums=ratings.items.send(by_item))
 
 
 def _reliabilities(

@@ -2,20 +2,25 @@
 
 Each block holds every edge of its nodes, so an edge is stored at both of its ends. A bipartite
 graph is one graph too: a block numbers its src nodes first and its dst nodes after them.
+
+Most tables list an edge once, and a reversed copy is sent to its far end. One that lists both
+directions of every edge, as a symmetric matrix does, needs no copies.
 """
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from bcd_spark.engine.blocks import Adjacency, Flipped, Ghosts, Route, flip, link, unflip
 from bcd_spark.engine.kernels import Flags, Floats, Index, Keys, Offsets, kernel
-from bcd_spark.engine.keys import distinct, find, union
-from bcd_spark.engine.rows import Rows, gather
-from bcd_spark.engine.steps import Out, Part, Shards
+from bcd_spark.engine.keys import distinct, find, frozen, mix, union
+from bcd_spark.engine.rows import Rows, gather, scatter
+from bcd_spark.engine.steps import Out, Outbox, Part, Shards
 from bcd_spark.errors import InputError
 from bcd_spark.run import Run
+from bcd_spark.tables.load import IdColumn
 
 # Weights are kept in single precision, with room left for their sums.
 _WEIGHT_RANGE = 1e-30, 1e30
@@ -30,6 +35,10 @@ class Nodes:
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    @property
+    def sides(self) -> tuple[slice, slice]:
+        return slice(self.first_dst), slice(self.first_dst, None)
 
     def on_dst(self) -> Flags:
         return np.arange(len(self)) >= self.first_dst
@@ -54,23 +63,65 @@ class Graph:
     mean_weight: float
     most_nodes: int  # in one block
     most_edges: int
+    ids: dict[str, IdColumn]
 
 
-def build_graph(run: Run, rows: Shards, mentions: list[Shards], bipartite: bool) -> Graph:
-    """`rows` are the edges by src. `mentions` are rows of other tables, whose nodes are added."""
-    out = run.runner.step(_link_out, rows, *mentions, bipartite=bipartite)
-    both = run.runner.step(_add_reverse, out.outgoing, out.flipped, bipartite=bipartite)
-    merged, loops, directed = out.total
-    nodes, ends, weight = both.total
-    if not ends:
+class _Read(NamedTuple):
+    merged: int
+    loops: int
+    directed: int  # distinct edges, each direction counted
+    symmetric: bool
+
+
+class _Size(NamedTuple):
+    nodes: int
+    ends: int  # of edges
+    weight: float
+
+
+def read_graph(run: Run, mentions: list[Shards], bipartite: bool) -> Graph:
+    """`mentions` are rows of other tables, whose nodes are added."""
+    loaded = run.load("edges", by=_by_src)
+    out = run.runner.step(_link_out, loaded.rows, *mentions, bipartite=bipartite)
+    if out.stats[0].symmetric:
+        done = run.runner.step(_add_route, out.outgoing, out.requests)
+    else:
+        done = run.runner.step(_add_reverse, out.outgoing, out.flipped, bipartite=bipartite)
+    read, size = out.total, done.total
+    if not size.ends:
         raise InputError(
             f"{run.sources['edges'].label} has no usable edge. An edge needs a weight above 0 "
             "and, without --bipartite, two different nodes."
         )
-    run.count("edges", merged=merged + directed - ends // 2, dropped=loops)
-    most_nodes, most_ends = (max(stats[i] for stats in both.stats) for i in range(2))
-    shards = both.nodes, both.edges, both.ghosts, both.route, both.degrees
-    return Graph(*shards, nodes, ends // 2, weight / ends, most_nodes, most_ends // 2)
+    run.count("edges", merged=read.merged + read.directed - size.ends // 2, dropped=read.loops)
+    return Graph(
+        **done.outputs,
+        node_count=size.nodes,
+        edge_count=size.ends // 2,
+        mean_weight=size.weight / size.ends,
+        most_nodes=max(block.nodes for block in done.stats),
+        most_edges=max(block.ends for block in done.stats) // 2,
+        ids=loaded.ids,
+    )
+
+
+def _by_src(rows: Rows, blocks: int) -> Outbox:
+    """Each block also gets the chunk's skew, so all can tell whether the table is symmetric."""
+    weights = rows.get("weight", np.empty(0)).view(np.int64)
+    skew = np.array([_skew(frozen(rows["src"]), frozen(rows["dst"]), frozen(weights))], np.uint64)
+    mail = scatter(rows, rows["src"], blocks)
+    return Outbox({block: own | {"skew": skew} for block, own in mail.items()})
+
+
+@kernel
+def _skew(src: Keys, dst: Keys, weights: Keys) -> np.uint64:
+    """A sum of 64-bit hashes, in which a row cancels only its own reverse."""
+    skew = np.uint64(0)
+    for e in range(len(src)):
+        pair = np.int64(mix(min(src[e], dst[e]))) ^ max(src[e], dst[e])
+        mark = mix(np.int64(mix(pair)) ^ weights[e]) if len(weights) else mix(pair)
+        skew += mark * np.uint64(np.int64(src[e] < dst[e]) - np.int64(src[e] > dst[e]))
+    return skew
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +135,7 @@ class _Outgoing:
 
 def _link_out(part: Part, inbox: list[Rows], *mentions: Rows, bipartite: bool) -> Out:
     rows = gather(inbox)
+    symmetric = not (rows.pop("skew").sum() or bipartite)
     others = [table["node"][~table["on_dst"]] for table in mentions]
     loops = 0
     if not bipartite and (looped := rows["src"] == rows["dst"]).any():
@@ -97,13 +149,19 @@ def _link_out(part: Part, inbox: list[Rows], *mentions: Rows, bipartite: bool) -
     elif linked.repeats.merged:
         weights = linked.repeats.count()
     edges = linked.edges.weighted(weights.clip(*_WEIGHT_RANGE).astype(np.float32))
+    read = _Read(linked.repeats.merged, loops, len(edges.indices), symmetric)
+    if symmetric:
+        whole = linked.nodes, edges, linked.ghosts
+        return Out(read, outgoing=whole, requests=linked.ghosts.request())
     flipped, route = flip(linked.nodes, edges, linked.ghosts)
     other_dst = union(*(table["node"][table["on_dst"]] for table in mentions))
-    return Out(
-        (linked.repeats.merged, loops, len(edges.indices)),
-        outgoing=_Outgoing(linked.nodes, edges, linked.ghosts, route, other_dst),
-        flipped=flipped,
-    )
+    outgoing = _Outgoing(linked.nodes, edges, linked.ghosts, route, other_dst)
+    return Out(read, outgoing=outgoing, flipped=flipped)
+
+
+def _add_route(part: Part, out: tuple[Keys, Adjacency, Ghosts], requests: list[Keys]) -> Out:
+    keys, edges, ghosts = out
+    return _finished(Nodes(keys, len(keys)), edges, ghosts, Route.to(keys, requests))
 
 
 def _add_reverse(part: Part, out: _Outgoing, inbox: list[Flipped], *, bipartite: bool) -> Out:
@@ -119,15 +177,14 @@ def _add_reverse(part: Part, out: _Outgoing, inbox: list[Flipped], *, bipartite:
         _renumber(out.edges, out_rows, out_columns, len(keys)),
         _renumber(in_edges, in_rows, in_columns, len(keys)),
     )
+    nodes = Nodes(keys, len(out.nodes) if bipartite else len(keys))
+    return _finished(nodes, edges, ghosts, Route(wanted))
+
+
+def _finished(nodes: Nodes, edges: Adjacency, ghosts: Ghosts, route: Route) -> Out:
     degrees = edges.degrees()
-    return Out(
-        (len(keys), len(edges.indices), float(degrees.sum())),
-        nodes=Nodes(keys, len(out.nodes) if bipartite else len(keys)),
-        edges=edges,
-        ghosts=ghosts,
-        route=Route(wanted),
-        degrees=degrees,
-    )
+    size = _Size(len(nodes), len(edges.indices), float(degrees.sum()))
+    return Out(size, nodes=nodes, edges=edges, ghosts=ghosts, route=route, degrees=degrees)
 
 
 def _combine(src: Keys, dst: Keys, bipartite: bool) -> tuple[Keys, Index, Index]:

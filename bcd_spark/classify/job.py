@@ -34,8 +34,8 @@ def fit(run: Run, settings: ClassifySettings) -> Findings:
     return Findings(
         {"predictions": done.table},
         metrics,
-        len(outcome.changes),
-        outcome.converged,
+        outcome.loop.count,
+        outcome.loop.converged,
         {"method": choice.method, **outcome.resolved},
         list(describe(problem, choice, outcome, summary)),
         outcome.details,
@@ -62,7 +62,7 @@ def _notes(run: Run, choice: Choice, outcome: Outcome, summary: Summary) -> Iter
         if table in run.sources and choice.method not in methods:
             yield f"The {choice.method} method does not use --{table}; {methods[0]} does."
     if unreached := summary.statuses[-1]:
-        within = "" if outcome.converged else f" in {len(outcome.changes)} iterations"
+        within = "" if outcome.loop.converged else f" in {outcome.loop.count} iterations"
         yield f"No evidence reached {unreached:,} of the nodes{within}, so they have no label."
     if summary.given_truth:
         yield f"The scores leave out {summary.given_truth:,} nodes of --truth with a given label."

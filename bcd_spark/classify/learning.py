@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bcd_spark.classify.problem import highest, normalised, one_hot, shares, softmax, totals
+from bcd_spark.classify.chances import highest, normalised, one_hot, shares, softmax, totals
 from bcd_spark.classify.validation import ENOUGH, FOLDS, Score
 from bcd_spark.engine.kernels import Array, Floats, Index
 from bcd_spark.errors import InputError
@@ -34,6 +34,10 @@ class Sample:
     def take(self, rows: Array) -> "Sample":
         inputs = {name: matrix[rows] for name, matrix in self.inputs.items()}
         return Sample(inputs, self.labels[rows], self.folds[rows], self.classes)
+
+    def joined(self, other: "Sample") -> "Sample":
+        """With further inputs of the same nodes."""
+        return replace(self, inputs={**self.inputs, **other.inputs})
 
 
 @dataclass(frozen=True)

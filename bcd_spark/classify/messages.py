@@ -7,7 +7,7 @@ import numpy as np
 from bcd_spark.engine.kernels import Floats, Index, kernel
 
 _TILE = 1 << 16  # numbers worked on at once, few enough to stay in the cache
-_NEGLIGIBLE = np.float32(-80)  # exp of anything lower is subnormal, and slow
+_NEGLIGIBLE = -80.0  # in single precision, exp of anything lower is subnormal, and slow
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,19 +27,19 @@ def pass_messages(
     m(y) = log sum_x psi(x, y)^w exp(b(x) - m_back(x)), for the sender's belief b. Classes are the
     first axis so that NumPy's vectorised exp and log run along the edges.
     """
-    classes, count = len(log_psi), len(sender.nodes)
-    messages, sums = np.empty((classes, count), np.float32), np.zeros(receiver.beliefs.shape)
-    none = np.empty((classes, 0), np.float32)
+    classes, count, dtype = len(log_psi), len(sender.nodes), log_psi.dtype
+    messages, sums = np.empty((classes, count), dtype), np.zeros(receiver.beliefs.shape)
+    none = np.empty((classes, 0), dtype)
     back, old = (none if end.heard is None else end.heard for end in (sender, receiver))
     psi, width, change = np.exp(log_psi.T), max(256, _TILE // classes), 0.0
     for start in range(0, count, width):
-        cavities = np.empty((classes, min(width, count - start)), np.float32)
+        cavities = np.empty((classes, min(width, count - start)), dtype)
         _leave_out(sender.nodes, sender.beliefs, back, start, cavities)
         if len(weights):
             fresh = _weighted(cavities, log_psi, weights[start : start + width])
         else:
             fresh = np.log(psi @ _exp(cavities))
-        moved = _deliver(receiver.nodes, fresh, old, np.float32(damping), start, messages, sums)
+        moved = _deliver(receiver.nodes, fresh, old, dtype.type(damping), start, messages, sums)
         change = max(change, moved)
     return messages, sums, change
 
@@ -64,7 +64,7 @@ def _leave_out(nodes: Index, beliefs: Floats, back: Floats, start: int, cavities
     for e in range(count):
         for c in range(classes):
             cavities[c, e] = beliefs[nodes[start + e], c]
-    largest = np.full(count, -np.inf, np.float32)
+    largest = np.full(count, -np.inf, cavities.dtype)
     for c in range(classes):
         row = cavities[c]
         if back.size:
@@ -89,7 +89,7 @@ def _deliver(
     sums: Floats,
 ) -> float:
     classes, count = fresh.shape
-    moved = np.zeros(count, np.float32)
+    moved = np.zeros(count, fresh.dtype)
     for c in range(classes):
         row, kept = fresh[c], messages[c, start:]
         if old.size:

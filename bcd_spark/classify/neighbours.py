@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from bcd_spark.engine.blocks import Adjacency
+from bcd_spark.engine.blocks import Adjacency, Route
 from bcd_spark.engine.kernels import Floats, Index, Offsets, kernel
-from bcd_spark.engine.steps import Part
+from bcd_spark.engine.steps import Out, Part
 from bcd_spark.linalg.vectors import Vectors, as_vectors, load, prefetch, store, zeros
 
 _WIDEST = 64  # columns summed in one pass
@@ -35,9 +35,9 @@ def neighbour_sums(part: Part, edges: Adjacency, inbox: list[Floats]) -> Floats:
     return sums.reshape(shape)
 
 
-def inverse_of(degrees: Floats) -> Floats:
-    """1 / degree, and 0 for a node without edges."""
-    return np.divide(1, degrees, out=np.zeros_like(degrees), where=degrees > 0)
+def send_values(part: Part, route: Route, values: Floats) -> Out:
+    """A step that gives each node's value to the blocks of its neighbours."""
+    return Out(inbox=route.send(values))
 
 
 def _narrow_sums(part: Part, edges: Adjacency, values: Floats) -> Floats:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bcd_spark.classify.chances import inverse_of, normalised, one_hot, shares, totals
 from bcd_spark.classify.graph import Nodes
-from bcd_spark.classify.neighbours import inverse_of, neighbour_sums
-from bcd_spark.classify.problem import Classes, Problem, Seeds, normalised, one_hot, shares, totals
-from bcd_spark.classify.relational import send_labels
+from bcd_spark.classify.neighbours import neighbour_sums, send_values
+from bcd_spark.classify.problem import Classes, Problem, Seeds
 from bcd_spark.classify.settings import ClassifySettings
 from bcd_spark.engine.blocks import Adjacency
 from bcd_spark.engine.kernels import Array, Floats, Index
@@ -39,16 +39,28 @@ class Potential:
     def weakened(self, strength: float) -> "Potential":
         return replace(self, psi=1 + strength * (self.psi - 1))
 
-    def restraint(self, masses: Floats) -> Floats:
-        """The log message of an average edge to each side, given each side's total beliefs.
+    def restraint(self, volumes: Floats) -> Floats:
+        """The log message of an average edge to each side, given the `class_volumes`.
 
         A node discounts it from every edge, as in the degree-corrected block model, where absent
         edges are evidence too. Without that, the class that gets ahead takes the whole graph.
         """
         if not self.balanced:
             return np.zeros_like(self.prior)
-        src, dst = normalised(masses if masses[1].any() else masses[[0, 0]])
+        src, dst = normalised(volumes if volumes[1].any() else volumes[[0, 0]])
         return np.log([self.psi @ dst, src @ self.psi]) / self.unit
+
+
+def class_volumes(nodes: Nodes, degrees: Floats, chances: Floats) -> Floats:
+    """Each side's sum of its nodes' chances, weighted by degree."""
+    return np.stack([np.tensordot(degrees[side], chances[side], axes=1) for side in nodes.sides])
+
+
+def discounts(nodes: Nodes, degrees: Floats, restraint: Floats) -> Floats:
+    """Each node's degree times its side's restraint."""
+    return np.concatenate(
+        [np.multiply.outer(degrees[side], own) for side, own in zip(nodes.sides, restraint)]
+    )
 
 
 def given_potential(
@@ -95,7 +107,7 @@ def given_potential(
 def learn_potentials(problem: Problem, seeds: Seeds) -> list[Potential]:
     """One for each trial, from the labels that it may see."""
     runner, graph = problem.runner, problem.graph
-    sent = runner.step(send_labels, graph.route, seeds.labels)
+    sent = runner.step(send_values, graph.route, seeds.labels)
     inputs = graph.edges, graph.nodes, seeds.labels, sent.inbox
     pairs = runner.step(_count_pairs, *inputs, classes=len(problem.classes), unit=graph.mean_weight)
     priors = map(_side_priors, seeds.counts)
@@ -133,7 +145,7 @@ def _count_pairs(
     votes = echoes = neighbour_sums(part, edges, ghosts)
     if len(edges.weights):
         echoes = neighbour_sums(part, edges.weighted(edges.weights**2), ghosts)
-    src, dst = slice(nodes.first_dst), slice(nodes.first_dst, None)
+    src, dst = nodes.sides
     pairs = np.zeros((labels.shape[1], 3, classes, classes))
     for trial, counts in enumerate(pairs):
         own = np.flatnonzero(labels[src, trial] >= 0)

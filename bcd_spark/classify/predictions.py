@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from bcd_spark.classify.chances import normalised, one_hot
 from bcd_spark.classify.graph import Nodes
-from bcd_spark.classify.inputs import SIDES
-from bcd_spark.classify.problem import Classes, normalised, one_hot
+from bcd_spark.classify.node_tables import SIDES
+from bcd_spark.classify.problem import Classes
 from bcd_spark.engine.kernels import Array, Floats, Index, Keys
 from bcd_spark.engine.steps import Out, Part
 from bcd_spark.tables.ids import Names

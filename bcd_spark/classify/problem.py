@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from bcd_spark.classify.chances import shares
 from bcd_spark.classify.graph import Graph, Nodes
+from bcd_spark.classify.loop import Loop
 from bcd_spark.classify.settings import ClassifySettings
 from bcd_spark.engine.kernels import Array, Floats, Index, Keys
 from bcd_spark.engine.keys import find
@@ -16,6 +18,7 @@ from bcd_spark.run import Run
 
 # Past this many edges times classes, choices are made on one fold and in few sweeps.
 LARGE = 10_000_000
+_FINEST_SINGLE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +72,10 @@ class Problem:
         return self.given.counts[0].sum(axis=0)
 
     @property
+    def label_shares(self) -> Floats:
+        return shares(self.label_counts).astype(np.float32)
+
+    @property
     def work(self) -> int:
         return self.graph.edge_count * len(self.classes)
 
@@ -76,67 +83,23 @@ class Problem:
     def large(self) -> bool:
         return self.work > LARGE
 
-    def stopping(self, iterations: int, tolerance: float) -> "Stopping":
-        """The user's limits, or else these."""
-        chosen = self.settings.tolerance
-        return Stopping(
-            self.settings.iterations or iterations, tolerance if chosen is None else chosen
-        )
+    def loop(self, name: str, most: int, tolerance: float) -> Loop:
+        return Loop.of(self.run, self.settings, name, most, tolerance)
 
-
-@dataclass(frozen=True)
-class Stopping:
-    iterations: int
-    tolerance: float
-
-    def met(self, change: float) -> bool:
-        return change <= self.tolerance
-
-    def early(self, change: float) -> bool:
-        """Whether to leave the loop. A tolerance of 0 runs every iteration."""
-        return self.tolerance > 0 and self.met(change)
+    def precision(self, loop: Loop) -> str:
+        """Single precision halves a large graph's traffic, but cannot meet a fine tolerance."""
+        return "float32" if self.large and not 0 < loop.tolerance < _FINEST_SINGLE else "float64"
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
     probabilities: Shards  # (nodes, trials, classes); 0 throughout for an unreached node
-    changes: list[float]  # one for each iteration
-    converged: bool
+    loop: Loop
     resolved: Mapping[str, Any] = field(default_factory=dict)  # settings that were chosen
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
 def count_labels(labels: Index, nodes: Nodes, classes: int) -> Array:
     """How many nodes of each side have each class."""
-    sides = np.split(labels, [nodes.first_dst])
+    sides = (labels[side] for side in nodes.sides)
     return np.stack([np.bincount(side[side >= 0], minlength=classes) for side in sides])
-
-
-def one_hot(labels: Index, classes: int, dtype: Any = np.float32) -> Floats:
-    """A last axis of 0s with a 1 at the label. The label -1 gets no 1."""
-    return np.eye(classes + 1, classes, dtype=dtype).take(labels, axis=0)
-
-
-def shares(counts: Array) -> Floats:
-    """Each class's share of the labels, as if each had one more."""
-    return (counts + 1) / (counts + 1).sum(axis=-1, keepdims=True)
-
-
-def totals(values: Floats) -> Floats:
-    """The sums along the last axis. `sum` is several times slower on a short one."""
-    return np.einsum("...c->...", values)
-
-
-def normalised(values: Floats) -> Floats:
-    """Scaled to add up to 1 along the last axis, where they are not all 0."""
-    total = totals(values)[..., None]
-    return values / np.where(total > 0, total, 1)
-
-
-def softmax(logs: Floats) -> Floats:
-    return normalised(np.exp(logs - highest(logs)))
-
-
-def highest(values: Floats) -> Floats:
-    """The maxima along the last axis, which is kept. `max` is slower on a short one."""
-    return np.take_along_axis(values, values.argmax(axis=-1)[..., None], axis=-1)

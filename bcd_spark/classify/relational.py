@@ -3,74 +3,62 @@
 Each free node's P_i = sum_j W_ij P_j / d_i, while given labels stay fixed. That is a symmetric
 positive definite system for each class. Repeated averaging solves it in about (nodes / labels)
 sweeps for each digit, and conjugate gradients in the square root of that, so they are used.
+
+Arrays are (nodes, trials, classes), and 0 at given nodes. Inner products weigh a node by its
+mass: its degree, or 0 if its label is given.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from bcd_spark.classify.neighbours import inverse_of, neighbour_sums
-from bcd_spark.classify.problem import (
-    Outcome,
-    Problem,
-    Seeds,
-    Stopping,
-    normalised,
-    one_hot,
-    shares,
-    totals,
-)
+from bcd_spark.classify.chances import inverse_of, normalised, one_hot, shares
+from bcd_spark.classify.loop import Loop
+from bcd_spark.classify.neighbours import neighbour_sums, send_values
+from bcd_spark.classify.problem import Outcome, Problem, Seeds
 from bcd_spark.engine.blocks import Adjacency, Route
 from bcd_spark.engine.kernels import Floats, Index, kernel
 from bcd_spark.engine.steps import Out, Part
 
 ITERATIONS, TOLERANCE = 1000, 1e-4
-# Single precision halves the traffic of a large graph, but cannot meet a finer tolerance.
-_FINEST_SINGLE = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class _Solution:
-    """Both are (nodes, trials, classes), and 0 at given nodes."""
-
     estimate: Floats
-    pull: Floats  # what one more averaging would add to the estimate
+    pull: Floats  # what one more averaging would add to the estimate: the residual
 
 
-def relational(problem: Problem, seeds: Seeds, stop: Stopping) -> Outcome:
+class _Progress(NamedTuple):
+    energy: Floats  # the pull's squared length
+    reached: int
+    change: float
+
+
+def relational(problem: Problem, seeds: Seeds, loop: Loop) -> Outcome:
     runner, graph, classes = problem.runner, problem.graph, len(problem.classes)
-    single = problem.large and not 0 < stop.tolerance < _FINEST_SINGLE
-    sent = runner.step(send_labels, graph.route, seeds.labels)
+    sent = runner.step(send_values, graph.route, seeds.labels)
     inputs = graph.edges, graph.route, graph.degrees, seeds.labels, sent.inbox
-    done = runner.step(_start, *inputs, classes=classes, dtype="f4" if single else "f8")
-    masses, changes, reached = done.masses, [], 0
+    done = runner.step(_start, *inputs, classes=classes, precision=problem.precision(loop))
+    masses, reached = done.masses, 0
     while True:
-        before, (energy, reached, _) = reached, done.total
-        changes.append(max(stats[2] for stats in done.stats))
-        problem.run.progress(
-            f"Relational, iteration {len(changes)}: change {changes[-1]:.2g}",
-            len(changes),
-            stop.iterations,
-        )
-        settled = reached <= before
-        if len(changes) == stop.iterations or (settled and stop.early(changes[-1])):
+        loop.record(max(block.change for block in done.stats), done.total.reached > reached)
+        if loop.finished:
             break
+        energy, reached, _ = done.total
         pushed = runner.step(_push, graph.edges, masses, done.direction, done.inbox)
-        curvature, response = pushed.total
+        curvature, size = pushed.total
         step = _ratio(energy, curvature)
         # The next energy follows from this one, which saves a third superstep for measuring it.
-        carry = np.maximum(_ratio(step**2 * response, energy) - 1, 0)
+        carry = np.maximum(_ratio(step**2 * size, energy) - 1, 0)
         inputs = graph.route, masses, done.solution, done.direction, pushed.response
         done = runner.step(_advance, *inputs, step=step, carry=carry)
-    done = runner.step(_normalise, seeds.labels, done.solution)
+    done = runner.step(_conclude, seeds.labels, done.solution)
     if problem.settings.balance:
         factors = _ratio(shares(seeds.counts.sum(axis=1)), normalised(done.total))
         done = runner.step(_balance, done.probabilities, factors=factors)
-    return Outcome(done.probabilities, changes, settled and stop.met(changes[-1]))
-
-
-def send_labels(part: Part, route: Route, labels: Index) -> Out:
-    return Out(inbox=route.send(labels))
+    return Outcome(done.probabilities, loop)
 
 
 def _ratio(above: Floats, below: Floats) -> Floats:
@@ -86,15 +74,14 @@ def _start(
     inbox: list[Index],
     *,
     classes: int,
-    dtype: str,
+    precision: str,
 ) -> Out:
-    masses = (degrees[:, None] * (labels < 0)).astype(dtype)
-    pull = neighbour_sums(part, edges, [one_hot(np.concatenate(inbox), classes, dtype)])
+    masses = (degrees[:, None] * (labels < 0)).astype(precision)
+    pull = neighbour_sums(part, edges, [one_hot(np.concatenate(inbox), classes, precision)])
     pull *= inverse_of(masses)[..., None]
     nothing, still = np.zeros_like(pull), np.zeros(pull.shape[1:])
-    out = _advance(
-        part, route, masses, _Solution(nothing, pull), nothing, nothing, step=still, carry=still
-    )
+    solution = _Solution(nothing, pull)
+    out = _advance(part, route, masses, solution, nothing, nothing, step=still, carry=still)
     return Out(out.stats, **out.outputs, masses=masses)
 
 
@@ -123,7 +110,7 @@ def _advance(
     energy = np.zeros_like(step)
     reached, change = _move(masses, response, step, carry, estimate, pull, direction, energy)
     return Out(
-        (energy, reached, change),
+        _Progress(energy, reached, change),
         solution=_Solution(estimate, pull),
         direction=direction,
         inbox=route.send(direction),
@@ -177,11 +164,10 @@ def _move(
     return reached, change
 
 
-def _normalise(part: Part, labels: Index, solution: _Solution) -> Out:
+def _conclude(part: Part, labels: Index, solution: _Solution) -> Out:
     values = solution.estimate + solution.pull
     # An early estimate can dip below 0. A node that it has touched stays reached.
-    floor = np.float32(1e-30) * (totals(np.abs(values)) > 0)[..., None]
-    values = np.where(totals(np.maximum(values, 0))[..., None] > 0, np.maximum(values, 0), floor)
+    values[values < 0] = 1e-30
     probabilities = normalised(values) + one_hot(labels, values.shape[-1])
     return Out(np.einsum("itc->tc", probabilities, dtype=np.float64), probabilities=probabilities)
 

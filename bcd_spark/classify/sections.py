@@ -33,7 +33,8 @@ def describe(
         yield Listing("Method", why, ["method", "accuracy", "standard error", "labels"], rows)
     elif choice.reason:
         yield Note("Method", why)
-    yield Curve("Convergence", _CHANGES[choice.method], {"change": outcome.changes}, log_y=True)
+    changes = {"change": outcome.loop.changes}
+    yield Curve("Convergence", _CHANGES[choice.method], changes, log_y=True)
 
     order = np.argsort(-(summary.inferred + problem.label_counts), kind="stable")
     labels = [str(label) for label in problem.classes.labels.take(order).to_pylist()]

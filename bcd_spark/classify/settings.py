@@ -119,6 +119,11 @@ class FraudSettings(Settings):
         if self.scale is not None and self.scale[0] >= self.scale[1]:
             raise InputError(f"--scale is {self.scale}, but MIN must be below MAX.")
 
+    @property
+    def trust(self) -> float:
+        """The share of a reliability that is the rater's fairness."""
+        return self.gamma1 / (self.gamma1 + self.gamma2)
+
 
 FRAUD = Job(
     "fraud",

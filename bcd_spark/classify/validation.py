@@ -6,8 +6,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from bcd_spark.classify.chances import totals
 from bcd_spark.classify.graph import Nodes
-from bcd_spark.classify.problem import LARGE, Problem, Seeds, count_labels, totals
+from bcd_spark.classify.problem import LARGE, Problem, Seeds, count_labels
 from bcd_spark.engine.kernels import Floats, Index, Keys
 from bcd_spark.engine.keys import find, uniform
 from bcd_spark.engine.steps import Out, Part, Shards
