@@ -19,6 +19,9 @@ _PUBLIC = {
     "recommend": "bcd_spark.api.recommend",
     "predict": "bcd_spark.api.recommend",
     "load_model": "bcd_spark.api.recommend",
+    "refresh": "bcd_spark.api.refresh",
+    "current": "bcd_spark.api.refresh",
+    "HeldBackError": "bcd_spark.api.refresh",
     "classify": "bcd_spark.api.classify",
     "score_fraud": "bcd_spark.api.classify",
 }
@@ -32,6 +35,9 @@ if TYPE_CHECKING:
     from bcd_spark.api.recommend import recommend as recommend
     from bcd_spark.api.recommend import score_trust as score_trust
     from bcd_spark.api.recommend import train as train
+    from bcd_spark.api.refresh import HeldBackError as HeldBackError
+    from bcd_spark.api.refresh import current as current
+    from bcd_spark.api.refresh import refresh as refresh
     from bcd_spark.api.result import Result as Result
     from bcd_spark.api.result import load_result as load_result
 

@@ -25,6 +25,8 @@ COMMANDS = [
     "bcd_spark.recommend.settings:TRAIN",
     "bcd_spark.recommend.settings:RECOMMEND",
     "bcd_spark.recommend.settings:PREDICT",
+    "bcd_spark.cli.refresh:REFRESH",
+    "bcd_spark.cli.store_status:STATUS",
     "bcd_spark.classify.settings:CLASSIFY",
     "bcd_spark.classify.settings:FRAUD",
     "bcd_spark.cli.generate:GENERATE",

@@ -1,0 +1,1 @@
+"""A store of nightly runs, of which one is live."""
