@@ -14,10 +14,11 @@ from pathlib import Path
 import psutil
 
 from benchmarks.inputs import MissingInputError
-from benchmarks.rows import Row, in_process, on_spark, overheads, public_data
+from benchmarks.rows import Row, in_process, on_spark, overheads, public_data, refresh
 from benchmarks.session import Session, Side
 
 GROUPS = {"quality": public_data, "spark": on_spark, "python": in_process, "overhead": overheads}
+GROUPS["refresh"] = refresh
 ROWS: dict[str, Row] = {
     f"{group}/{name}": row for group, module in GROUPS.items() for name, row in module.ROWS.items()
 }
