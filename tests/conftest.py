@@ -30,6 +30,14 @@ def data():
     return Path(os.environ["BCD_DATA"]).resolve()
 
 
+@pytest.fixture(scope="session")
+def job_inputs(tmp_path_factory):
+    """The folder of inputs that tests/cli/every_job.py's cases read."""
+    from tests.cli.every_job import write_inputs
+
+    return write_inputs(tmp_path_factory.mktemp("inputs"))
+
+
 @pytest.fixture
 def strict(monkeypatch):
     """Hold in-process steps to Spark's rules: values travel as bytes and inputs stay unchanged."""

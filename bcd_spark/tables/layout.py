@@ -146,6 +146,8 @@ def _is_header(first: Row, rest: Sequence[Row], spec: TableSpec) -> bool | None:
     named = any(role_named(spec, cell) for cell in first)
     if not first[0] and _counts_up(columns[0][1]):  # pandas leaves its index unnamed
         return True
+    if named and len(first) > 2 and _counts_up(first[1:]):  # and numbers the columns of a matrix
+        return True
     if any(map(is_number, first)) and not named:
         return False
     for cell, below in columns:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from typing import Any
+from urllib.parse import unquote
 
 from pyspark.sql import Column, DataFrame, SparkSession, functions, types
 
@@ -23,24 +24,39 @@ def open_spark(
     encoding: str = "UTF-8",
 ) -> Source:
     label = spec.name if isinstance(given, DataFrame) else str(given)
-    files: Files | None = None
+    listing = None
     notes: tuple[str, ...] = ()
     filtered = f" with {spec.flag}-where {where!r}" if where else ""
     with explained(f"{label} could not be read{filtered}"):
         if isinstance(given, DataFrame):
             frame, columns = _by_role(given, spec, chosen, where, label)
         elif label.startswith(CATALOG):
-            table = spark.table(label.removeprefix(CATALOG))
-            frame, columns = _by_role(table, spec, chosen, where, label)
+            name = label.removeprefix(CATALOG)
+            frame, columns = _by_role(spark.table(name), spec, chosen, where, label)
+            listing = _table_listing(spark, name, frame)
         elif (files := find_files(locate(given, spark))).parquet:
-            table = _read_parquet(spark, files)
+            table, listing = _read_parquet(spark, files), files.listing
             frame, columns = _by_role(table, spec, chosen, where, label, files.partitions)
         else:
             frame, columns, notes = read_text(spark, files, spec, chosen, where, encoding, label)
+            listing = files.listing
         rows = count_rows(frame)
         vectors = [role.name for role in spec.roles if role.kind == "vector" and rows]
         size = 8 * rows * sum(_width(frame, role) if role in vectors else 1 for role in columns)
-    return Source(spec, label, frame, columns, rows, size, files.listing if files else None, notes)
+    return Source(spec, label, frame, columns, rows, size, listing, notes)
+
+
+def _table_listing(
+    spark: SparkSession, name: str, frame: DataFrame
+) -> list[tuple[str, int, int]] | None:
+    """The files behind a catalog table, if they alone decide its rows, as a view's do not."""
+    description = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": name})
+    facts = {key: value.lower() for key, value, _ in description.collect()}
+    hive = facts.get("Provider") == "hive" and "parquet" in facts.get("Serde Library", "")
+    if not hive and facts.get("Provider") not in ("parquet", "orc"):
+        return None
+    folders = sorted({unquote(uri).rpartition("/")[0] for uri in frame.inputFiles()})
+    return [file for folder in folders for file in locate(folder, spark).listing()]
 
 
 def _read_parquet(spark: SparkSession, files: Files) -> DataFrame:
