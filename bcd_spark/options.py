@@ -165,8 +165,11 @@ class Settings(Checked):
         0, "Put up to this many bad rows in a 'rejected' table in place of stopping.", least=0
     )
     encoding: str = option("UTF-8", "The encoding of inputs that are delimited text.")
+    decimal: Literal["point", "comma"] | None = option(
+        None, "The decimal mark in delimited text. Default: the one that the file's numbers show."
+    )
     scratch: str | None = option(None, "Where checkpoints go. Default: beside the output.")
-    checkpoint_every: int = option(60, "Supersteps between checkpoints on Spark.", least=1)
+    checkpoint_every: int = option(100, "Supersteps between checkpoints on Spark.", least=1)
 
     @property
     def node_bytes(self) -> int:
