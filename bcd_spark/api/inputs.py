@@ -12,7 +12,7 @@ from bcd_spark.options import Settings, flag
 from bcd_spark.tables.arrow_sources import is_path, open_arrow
 from bcd_spark.tables.publish import read_record
 from bcd_spark.tables.roles import TableSpec
-from bcd_spark.tables.source import Source
+from bcd_spark.tables.source import Source, TextForm
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -45,12 +45,13 @@ def require_inputs(job: Job, given: Mapping[str, Any]) -> None:
 
 def open_inputs(job: Job, given: Mapping[str, Any], spark: "SparkSession | None") -> Inputs:
     require_inputs(job, given)
-    sources, earlier, encoding = {}, {}, given.get("encoding", Settings.encoding)
+    sources, earlier = {}, {}
+    form = TextForm(given.get("encoding", Settings.encoding), given.get("decimal"))
     for spec in job.tables:
         if (table := given.get(spec.name)) is not None:
             columns, where = given.get(f"{spec.name}_columns"), given.get(f"{spec.name}_where")
             columns = columns.split(",") if isinstance(columns, str) else columns
-            sources[spec.name] = _open(table, spec, columns, where, spark, encoding)
+            sources[spec.name] = _open(table, spec, columns, where, spark, form)
     for run in job.runs:
         if given.get(run.name) is None:
             continue
@@ -59,7 +60,7 @@ def open_inputs(job: Job, given: Mapping[str, Any], spark: "SparkSession | None"
             if spec.name in tables:
                 name, columns = f"{run.name}.{spec.name}", [role.name for role in spec.roles]
                 renamed = replace(spec, name=name)
-                sources[name] = _open(tables[spec.name], renamed, columns, None, spark, encoding)
+                sources[name] = _open(tables[spec.name], renamed, columns, None, spark, form)
             elif spec.required:
                 raise InputError(f"{flag(run.name)} has no {spec.name} table. It is {run.help}.")
     return Inputs(sources, earlier)
@@ -89,12 +90,12 @@ def _open(
     columns: Any,
     where: str | None,
     spark: "SparkSession | None",
-    encoding: str,
+    form: TextForm,
 ) -> Source:
     if spark is not None and (is_path(table) or _is_frame(table)):
         from bcd_spark.tables.spark_sources import open_spark
 
-        return open_spark(table, spec, columns, where, spark, encoding)
+        return open_spark(table, spec, columns, where, spark, form)
     if where:
         raise InputError(f"{spec.name}_where needs a Spark DataFrame. Filter the table first.")
     return open_arrow(table, spec, columns)

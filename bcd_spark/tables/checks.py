@@ -141,7 +141,7 @@ def _faults(role: Role, column: pa.Array, numbers: Floats | None) -> Iterator[tu
         unread = np.isnan(numbers)
         if is_text(column.type) and role.kind == "number" and unread.any():
             marked = flags(pc.match_substring_regex(column, r"^[+-]?\d[\d.]*,[\d.,]+$"))
-            yield "unclear (is its comma a decimal or a thousands mark?)", marked
+            yield "unclear (its comma may be a decimal or a thousands mark: see --decimal)", marked
         wanted = "a number" if role.kind == "number" else "an ISO 8601 or epoch time"
         yield f"not {wanted}" if is_text(column.type) else "NaN", unread
         yield "infinite", np.isinf(numbers)

@@ -6,6 +6,14 @@ from typing import Any
 from bcd_spark.tables.roles import Columns, Role, TableSpec
 
 
+@dataclass(frozen=True)
+class TextForm:
+    """What the user says of delimited text, since a file cannot always show it."""
+
+    encoding: str = "UTF-8"
+    decimal: str | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
     spec: TableSpec

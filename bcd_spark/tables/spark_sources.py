@@ -11,7 +11,7 @@ from bcd_spark.engine.jvm import count_rows
 from bcd_spark.engine.storage import locate
 from bcd_spark.tables.files import Files, find_files
 from bcd_spark.tables.roles import CATALOG, Columns, TableSpec, match_columns
-from bcd_spark.tables.source import Source
+from bcd_spark.tables.source import Source, TextForm
 from bcd_spark.tables.text import read_text
 
 
@@ -21,7 +21,7 @@ def open_spark(
     chosen: Sequence[str] | None,
     where: str | None,
     spark: SparkSession,
-    encoding: str = "UTF-8",
+    form: TextForm,
 ) -> Source:
     label = spec.name if isinstance(given, DataFrame) else str(given)
     listing = None
@@ -38,7 +38,7 @@ def open_spark(
             table, listing = _read_parquet(spark, files), files.listing
             frame, columns = _by_role(table, spec, chosen, where, label, files.partitions)
         else:
-            frame, columns, notes = read_text(spark, files, spec, chosen, where, encoding, label)
+            frame, columns, notes = read_text(spark, files, spec, chosen, where, form, label)
             listing = files.listing
         rows = count_rows(frame)
         vectors = [role.name for role in spec.roles if role.kind == "vector" and rows]

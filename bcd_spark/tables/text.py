@@ -10,6 +10,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import compress
 from operator import and_
 
 from pyspark.sql import Column, DataFrame, SparkSession
@@ -21,6 +22,7 @@ from bcd_spark.tables.files import Files
 from bcd_spark.tables.layout import SAMPLE_LINES, Layout, find_layout
 from bcd_spark.tables.roles import Columns, TableSpec, match_columns
 from bcd_spark.tables.separators import SPACES, split
+from bcd_spark.tables.source import TextForm
 
 _UNDECODED = "\ufffd"
 _CSV = {
@@ -33,6 +35,9 @@ _QUOTED = r'"[^"]*+(?:""[^"]*+)*+"'
 # 1,234 and 1.234 could each be a fraction or a thousand. These can be read in one way only.
 _DECIMAL_COMMA = r"^[+-]?(?![1-9]\d{0,2},\d{3}$)(\d+|\d{1,3}([. \u00a0\u202f]\d{3})+),\d+([eE].*)?$"
 _DECIMAL_POINT = r"^[+-]?(?![1-9]\d{0,2}\.\d{3}$)(\d*|\d{1,3}(,\d{3})+)\.\d+([eE].*)?$"
+_EITHER_POINT = r"(?m)^[+-]?[1-9]\d{0,2}\.\d{3}$"
+# How pandas saves a column of integers that has ever held a gap.
+_WHOLE_FLOAT = r"^-?\d+\.0$"
 
 
 def read_text(
@@ -41,11 +46,11 @@ def read_text(
     spec: TableSpec,
     chosen: Sequence[str] | None,
     where: str | None,
-    encoding: str,
+    form: TextForm,
     label: str,
 ) -> tuple[DataFrame, Columns, tuple[str, ...]]:
     """A frame of the roles, FAULT and LINE; the columns that they came from; notes."""
-    paths = [root.pattern for root in files.roots]
+    paths, encoding = [root.pattern for root in files.roots], form.encoding
     sample = [row[0] for row in _lines(spark, [files.first.pattern], encoding).head(SAMPLE_LINES)]
     if sample and (_UNDECODED in sample[0] or "\0" in sample[0]):
         raise InputError(
@@ -67,42 +72,52 @@ def read_text(
         for name in found
     ]
 
+    id_cells, measure_cells = [place[name] for name in ids], [place[name] for name in measures]
     records = _parse_lines(_lines(spark, paths, encoding, keys), layout)
-    facts = _survey(records, [place[name] for name in measures])
+    facts = _survey(records, id_cells, measure_cells, form.decimal)
     if facts.open_quotes:
         records = _parse_records(spark, paths, encoding, layout, keys)
-        facts = _survey(records, [place[name] for name in measures])
+        facts = _survey(records, id_cells, measure_cells, form.decimal)
+    floats = [name for name in ids if place[name] in facts.whole_floats]
 
     def number(name: str) -> Column:
         return _with_point(sql.col(place[name]), facts)
 
+    def text(name: str) -> Column:
+        cell = sql.col(place[name])
+        return sql.substring_index(cell, ".", 1) if name in floats else cell
+
     def value(role: str, found: list[str]) -> Column:
         if kinds[role] == "vector" and numeric.get(found[0]):
             return sql.struct(*(_double(number(name)).alias(place[name]) for name in found))
-        return number(found[0]) if kinds[role] == "number" else sql.col(place[found[0]])
+        return number(found[0]) if kinds[role] == "number" else text(found[0])
 
-    used = [place[name] for name in ids + measures]
-    fault = _fault(layout, [place[name] for name in ids], [LINE] if where else used, encoding)
+    fault = _fault(layout, id_cells, [LINE] if where else id_cells + measure_cells, encoding)
+    if layout.separator == ";" and not (facts.commas or facts.points):
+        # Semicolons come from countries that write a thousand as 1.000.
+        unclear = sql.concat_ws("\n", *measure_cells).rlike(_EITHER_POINT)
+        fault = fault.when(unclear, "has a point that may be a thousands mark (see --decimal)")
     outputs = {role: value(role, found) for role, found in columns.items()}
     outputs |= {FAULT: fault, LINE: sql.when(fault.isNotNull(), sql.substring(LINE, 1, 500))}
     if where:
         # The filter sees the file's own names, with numbers as numbers and ids as text.
         seen = {
-            name: _double(number(name)) if numeric.get(name) and name not in ids else place[name]
+            name: _double(number(name)) if numeric.get(name) and name not in ids else text(name)
             for name in filter(None, names)
         }
         unread = [sql.col(place[n]).isNotNull() & _double(number(n)).isNull() for n in measures]
         records = records.select(
             sql.struct(*(column.alias(role) for role, column in outputs.items())).alias("_roles"),
             reduce(Column.__or__, unread, sql.lit(False)).alias("_unread"),
-            *(sql.coalesce(column).alias(name) for name, column in seen.items()),
+            *(column.alias(name) for name, column in seen.items()),
         )
         # A row that the filter cannot judge because it is bad must reach the checks.
         matches = sql.coalesce(sql.expr(where), sql.col("_unread"))
         frame = records.where(sql.col("_roles")[FAULT].isNotNull() | matches).select("_roles.*")
     else:
         frame = records.select(*(column.alias(role) for role, column in outputs.items()))
-    return frame, columns, (layout.note,) if layout.note else ()
+    notes = [f"{label}: every id in {name!r} ends in .0, which was removed." for name in floats]
+    return frame, columns, tuple(filter(None, [layout.note, *notes]))
 
 
 def _lines(
@@ -184,20 +199,25 @@ class _Facts:
     open_quotes: bool
     commas: bool  # some number certainly has a decimal comma
     points: bool
+    whole_floats: list[str]  # the id columns that hold nothing but the likes of 7.0
 
 
-def _survey(records: DataFrame, measures: Sequence[str]) -> _Facts:
+def _survey(
+    records: DataFrame, ids: Sequence[str], measures: Sequence[str], decimal: str | None
+) -> _Facts:
     def anywhere(pattern: str) -> Column:
         return sql.max(sql.concat_ws("\n", *measures).rlike("(?m)" + pattern))
 
     quotes = sql.length(LINE) - sql.length(sql.replace(sql.col(LINE), sql.lit('"')))
-    found = records.select(
+    open_quotes, commas, points, *floats = records.select(
         # With an odd number of quotes, one is never closed, and would swallow the rows after it.
         sql.max("open_quote") & (sql.sum(quotes) % 2 == 0),
         anywhere(_DECIMAL_COMMA),
         anywhere(_DECIMAL_POINT),
+        *(sql.min(sql.col(name).rlike(_WHOLE_FLOAT)) for name in ids),
     ).collect()[0]
-    return _Facts(*map(bool, found))
+    marks = (decimal == "comma", decimal == "point") if decimal else (bool(commas), bool(points))
+    return _Facts(bool(open_quotes), *marks, list(compress(ids, floats)))
 
 
 def _with_point(number: Column, facts: _Facts) -> Column:

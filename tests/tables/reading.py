@@ -8,14 +8,15 @@ from bcd_spark.engine.local import LocalRunner
 from bcd_spark.engine.rows import gather
 from bcd_spark.tables.load import load, names_of
 from bcd_spark.tables.roles import EDGES, ITEM, RATING, TIMESTAMP, USER, TableSpec
+from bcd_spark.tables.source import TextForm
 from bcd_spark.tables.spark_sources import open_spark
 
 RATINGS = TableSpec("ratings", (USER, ITEM, RATING, TIMESTAMP), "")
 
 
-def read(spark, given, spec=EDGES, columns=None, where=None, encoding="UTF-8", max_bad_rows=0):
+def read(spark, given, spec=EDGES, columns=None, where=None, max_bad_rows=0, **form):
     chosen = columns.split(",") if columns else None
-    source = open_spark(given, spec, chosen, where, spark, encoding)
+    source = open_spark(given, spec, chosen, where, spark, TextForm(**form))
     return checked_rows(replace(source, table=to_arrow(source.table)), max_bad_rows)
 
 

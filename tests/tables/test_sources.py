@@ -7,6 +7,7 @@ import pytest
 from bcd_spark import InputError
 from bcd_spark.tables.arrow_sources import open_arrow
 from bcd_spark.tables.roles import EDGES
+from bcd_spark.tables.source import TextForm
 from bcd_spark.tables.spark_sources import open_spark
 from tests.tables.reading import RATINGS, checked_rows, read
 
@@ -89,7 +90,7 @@ def test_a_catalog_table_with_a_filter(spark):
 @pytest.mark.smoke
 def test_a_plain_table_is_known_by_its_files_and_a_view_is_not(spark):
     def files(name):
-        return open_spark(f"table:{name}", EDGES, None, None, spark).files
+        return open_spark(f"table:{name}", EDGES, None, None, spark, TextForm()).files
 
     spark.sql("create table plain using parquet partitioned by (dst) as select 1 src, 'a b:' dst")
     before = files("plain")

@@ -37,9 +37,24 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(spark, tmp_path, name):
 @pytest.mark.parametrize("encoding", ["windows-1252", "UTF-16"])
 def test_another_encoding_is_refused_until_it_is_named(spark, tmp_path, encoding):
     path = saved(tmp_path, CSV.replace("\n", "\r\n").encode(encoding))
-    with pytest.raises(InputError, match="UTF-8 text.*--encoding"):
+    with pytest.raises(InputError, match=r"UTF-8 text.*--encoding"):
         read(spark, path)
     assert read(spark, path, encoding=encoding) == CLEAN
+
+
+@pytest.mark.parametrize(("number", "thousands"), [("1,250", "point"), ("1.250", "comma")])
+def test_a_number_that_reads_two_ways_needs_the_decimal_mark(spark, tmp_path, number, thousands):
+    path = saved(tmp_path, f"src;dst;weight\na;x;{number}\nb;x;950\n")
+    with pytest.raises(InputError, match=f"--decimal.*{number}"):
+        read(spark, path)
+    for decimal in ("point", "comma"):
+        weight = 1250 if decimal == thousands else 1.25
+        assert read(spark, path, decimal=decimal) == [("a", "x", weight), ("b", "x", 950)]
+
+
+def test_integer_ids_saved_as_floats_are_restored_but_never_merged(spark, tmp_path):
+    path = saved(tmp_path, "src,dst\n1.0,7.0\n20.0,7\n")
+    assert read(spark, path) == [("1", "7.0"), ("20", "7")]
 
 
 def test_iso_and_epoch_times_agree(spark, tmp_path):
@@ -55,7 +70,7 @@ def test_every_bad_line_is_counted_and_shown(spark, tmp_path):
         read(spark, path, max_bad_rows=6)
     for part in [
         "does not have 3 values in 3 rows, e.g. ('b;y')",
-        "a decimal or a thousands mark?) in 1 row",
+        "a thousands mark: see --decimal) in 1 row",
         "'dst' is null in 1 row",
         "'weight' is not a number in 1 row",
         "a header unlike the first",
