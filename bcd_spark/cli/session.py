@@ -121,6 +121,17 @@ def start_jvm(options: SessionOptions) -> tuple[Any, "SparkConf"]:
     return SparkContext._jvm, SparkConf().setAll(list(given.items()))
 
 
+def hadoop_settings(options: SessionOptions) -> tuple[Any, Any]:
+    """The JVM and Hadoop's configuration, which can be had even if no session will start."""
+    from pyspark import SparkContext
+    from pyspark.sql import SparkSession
+
+    jvm, conf = start_jvm(options)
+    if SparkContext._active_spark_context is not None:
+        return jvm, SparkSession.builder.getOrCreate()._jsparkSession.sessionState().newHadoopConf()
+    return jvm, jvm.org.apache.spark.deploy.SparkHadoopUtil.get().newConfiguration(conf._jconf)
+
+
 def _launch(given: dict[str, str]) -> Any:
     from pyspark import SparkConf
     from pyspark.errors import PySparkRuntimeError

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from bcd_spark.cli.session import SessionOptions, start_jvm
+from bcd_spark.cli.session import SessionOptions, hadoop_settings
 from bcd_spark.errors import ClusterError, InputError
 
 
@@ -18,14 +18,13 @@ class StatusFile:
         from bcd_spark.engine.storage import locate, locate_in_hadoop
 
         try:
-            jvm, conf = start_jvm(SessionOptions.pick(given))
+            jvm, hadoop = hadoop_settings(SessionOptions.pick(given))
         except (InputError, ClusterError):
             # The command is about to fail for the same reason, and a local file can record that.
             if re.match(r"(?!file:)\w+:/", path):
                 raise
             file, output = locate(path), None
         else:
-            hadoop = jvm.org.apache.spark.deploy.SparkHadoopUtil.get().newConfiguration(conf._jconf)
             file = locate_in_hadoop(path, jvm, hadoop)
             output = given.get("output") and locate_in_hadoop(given["output"], jvm, hadoop)
         if output and output.holds(file):
