@@ -1,6 +1,6 @@
 """Fits F-NMTF with no tuning: picks the start and the regulariser's strength, then iterates."""
 
-import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,15 +17,16 @@ from bcd_spark.communities.spectrum import Spectrum, spectrum_of
 from bcd_spark.engine.steps import Shards
 from bcd_spark.run import Run
 
-P = eval(os.environ.get("P", "{}"))
 ITERATIONS = 100
 TOLERANCE = 1e-5
 PUBLISHED_STRENGTH = 0.1
-STRENGTHS = P.get("strengths", (0.0, 0.03, 0.1, 0.3))
+STRENGTHS = (0.0, 0.03, 0.1, 0.3)
 # Above this many edges, the trials share their start and their bases with the final fit.
 LARGE = 2_000_000
 # Spectral starts: as many as fit this many edges times clusters, within these bounds.
 START_WORK, STARTS = 20_000_000, (1, 8)
+# Spectral starts differ by less than this share of the objective, so one further behind ends them.
+WITHIN_REACH = 0.05
 
 Bases = tuple[Shards | None, Shards | None]
 
@@ -36,6 +37,10 @@ class Fit:
     state: State
     trace: list[float]  # the objective at the start and after each iteration
     converged: bool
+
+    @property
+    def objective(self) -> float:
+        return self.trace[-1]
 
 
 def descend(
@@ -59,12 +64,9 @@ def descend(
     return Fit(model, state, trace, converged)
 
 
-def from_spectrum(model: Model, spectrum: Spectrum) -> list[Fit]:
-    tries = int(np.clip(START_WORK // (model.graph.edges * model.count), *STARTS))
-    return [
-        descend(model, spectrum.cluster(model.count, model.seed + attempt), iterations=20)
-        for attempt in range(tries)
-    ]
+def from_spectrum(model: Model, spectrum: Spectrum) -> Iterator[Fit]:
+    for attempt in range(np.clip(START_WORK // (model.graph.edges * model.count), *STARTS)):
+        yield descend(model, spectrum.cluster(model.count, model.seed + attempt), iterations=20)
 
 
 @dataclass(frozen=True)
@@ -76,14 +78,15 @@ class Factoriser:
     def fit(self, graph: Graph, found: list[Labels] | None = None, keep_start: bool = False) -> Fit:
         """`found` is a partition to start from. With `keep_start`, no other start is tried."""
         settings = self.settings
-        start = self._start(graph, found, keep_start)
+        start, spectral = self._merged(graph, found, keep_start), False
+        if not keep_start and graph.edges <= LARGE:
+            start, spectral = self._better_start(graph, start)
         default = None if settings.loss == "poisson" else PUBLISHED_STRENGTH
-        given = [default if value is None else value for value in (settings.beta, settings.alpha)]
-        bases = None
-        if given[ROWS] is None or given[COLUMNS] is None:
-            strengths, bases = self._choose_strengths(graph, start, given)
+        beta, alpha = (default if v is None else v for v in (settings.beta, settings.alpha))
+        if beta is None or alpha is None:
+            strengths, bases = self._choose_strengths(graph, start, spectral, [beta, alpha])
         else:
-            strengths = given[ROWS], given[COLUMNS]
+            strengths, bases = (beta, alpha), None
         model = self._model(graph, bases or self._bases(graph, strengths), strengths)
         tolerance = TOLERANCE if settings.tolerance is None else settings.tolerance
         return descend(model, start, settings.iterations or ITERATIONS, tolerance, self.run)
@@ -96,17 +99,20 @@ class Factoriser:
             self.run.runner, graph, self.count, poisson, bases, strengths, self.settings.seed
         )
 
-    def _start(self, graph: Graph, found: list[Labels] | None, only: bool = False) -> list[Labels]:
-        """The multilevel result merged to r or, if they fit better, spectral clusters."""
-        runner, model = self.run.runner, self._model(graph)
-        start = merge_to(runner, graph, self._enough_communities(graph, found, only), self.count)
-        if only or graph.edges > LARGE:
-            return start
-        spectrum = spectrum_of(runner, graph, min(self.count, MOST_COLUMNS) + 4, self.settings.seed)
-        fits = [descend(model, start, iterations=20), *from_spectrum(model, spectrum)]
-        if P.get("v"):
-            print([round(f.trace[-1] / graph.total, 4) for f in fits])
-        return min(fits, key=lambda fit: fit.trace[-1]).state.labels
+    def _merged(self, graph: Graph, found: list[Labels] | None, only: bool = False) -> list[Labels]:
+        """A partition, by default the multilevel search's, merged down to r."""
+        numbered = self._enough_communities(graph, found, only)
+        return merge_to(self.run.runner, graph, numbered, self.count)
+
+    def _better_start(self, graph: Graph, start: list[Labels]) -> tuple[list[Labels], bool]:
+        """`start` or spectral clusters, whichever fits better, and whether it was the latter."""
+        model, width = self._model(graph), min(self.count, MOST_COLUMNS) + 4
+        best = first = descend(model, start, iterations=20)
+        for fit in from_spectrum(model, spectrum_of(model.runner, graph, width, model.seed)):
+            if fit.objective > first.objective + WITHIN_REACH * abs(first.objective):
+                break
+            best = min(best, fit, key=lambda fit: fit.objective)
+        return best.state.labels, best is not first
 
     def _enough_communities(self, graph: Graph, found: list[Labels] | None, only: bool) -> Numbered:
         """Raise the resolution while there are too few. Reseeding makes up any that still lack."""
@@ -126,16 +132,21 @@ class Factoriser:
             if not strengths[side]:
                 return None
             self.run.progress(f"Finding the nearest neighbours of the {('src', 'dst')[side]} nodes")
-            factor = neighbour_graph(runner, graph, side, settings.neighbours, settings.seed)
             nodes, poisson = graph.layers[side].count, settings.loss == "poisson"
+            k, seed = settings.neighbours, settings.seed
+            factor = neighbour_graph(runner, graph, side, k, seed, weighted=not poisson)
             return basis(runner, factor, nodes, self.count, settings.seed, unit_rows=poisson)
 
         return of_side(ROWS), of_side(COLUMNS)
 
     def _choose_strengths(
-        self, graph: Graph, start: list[Labels], given: list[float | None]
+        self, graph: Graph, start: list[Labels], spectral: bool, given: list[float | None]
     ) -> tuple[tuple[float, float], Bases | None]:
-        """The strengths that best predict held-out edges, and bases if these can be used again."""
+        """The strengths, and bases if these can be used again.
+
+        They are the strongest that predict held-out edges about as well as the best: within half
+        a standard error, since the fits share most of their labels and so most of their noise.
+        """
 
         def with_default(value: float) -> tuple[float, float]:
             beta, alpha = (value if strength is None else strength for strength in given)
@@ -143,14 +154,16 @@ class Factoriser:
 
         split, large = hold_out(self.run.runner, graph, self.settings.seed), graph.edges > LARGE
         bases = self._bases(split.training, with_default(1))
-        start = start if large else self._start(split.training, None)
-        scores: list[float] = []
+        if not large:  # the given start has seen the held-out edges
+            start = self._merged(split.training, None)
+            start = self._better_start(split.training, start)[0] if spectral else start
+        chosen, best = 0.0, 0.0
         for value in STRENGTHS:
             model = self._model(split.training, bases, with_default(value))
-            scores.append(split.likelihood(descend(model, start, 1 if large else 20).state))
-            self.run.progress(f"Regulariser {value}: held-out likelihood {scores[-1]:.4f}")
-            if scores[-1] < max(scores) and not P.get("v"):
+            score, error = split.likelihood(descend(model, start, 1 if large else 20).state)
+            self.run.progress(f"Regulariser {value}: held-out likelihood {score:.4f}")
+            # Where nothing beats chance, the scores say nothing about the regulariser.
+            if score <= max(0, best - error / 2):
                 break
-        if P.get("v"):
-            print(np.round(scores, 4))
-        return with_default(STRENGTHS[int(np.argmax(scores))]), bases if large else None
+            chosen, best = value, max(best, score)
+        return with_default(chosen), bases if large else None

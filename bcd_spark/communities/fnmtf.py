@@ -58,7 +58,7 @@ class State:
 
 @dataclass(frozen=True, eq=False)
 class Scoring:
-    """Node i's score for cluster k is sum_l (XG)_il table_lk + offset_k + its weight * B_i turn_k."""
+    """Node i scores sum_l (XG)_il table_lk + offset_k + its weight * B_i turn_k for cluster k."""
 
     table: Floats
     offset: Floats

@@ -15,6 +15,8 @@ Edges = tuple[Offsets, Index, Floats]
 # A node may only follow edges on which these agree: a label for it, and one for each far end.
 Fence = tuple[Keys, Keys]
 Scratch = tuple[Floats, Index]
+# The price, and the share of its degree that a node must gain in order to move.
+Terms = tuple[float, float]
 
 NO_FENCE: Fence = np.empty(0, np.int64), np.empty(0, np.int64)
 # Gains closer than this share of a node's degree are equal, so rounding never moves a node.
@@ -34,7 +36,7 @@ def best_label(
     fence: Fence,
     volumes: Floats,
     totals: Floats,
-    price: float,
+    terms: Terms,
     ranks: Keys,
     scratch: Scratch,
 ) -> tuple[int, float]:
@@ -50,17 +52,18 @@ def best_label(
         count += weight_to[label] == 0
         weight_to[label] += weights[e] if len(weights) else 1.0
     a, b = volumes[node, 0], volumes[node, 1]
-    for_columns, for_rows, tie = price * a, price * b, TIE * (a + b)
-    best = current
-    most = weight_to[current] - for_columns * (totals[current, 1] - b)
-    most -= for_rows * (totals[current, 0] - a)
+    price, inertia = terms
+    for_columns, for_rows = price * a, price * b
+    stay = weight_to[current] - for_columns * (totals[current, 1] - b)
+    stay -= for_rows * (totals[current, 0] - a)
+    best, most = current, stay + max(inertia, TIE) * (a + b)
     for t in range(count):
         label = touched[t]
         gain = weight_to[label] - for_columns * totals[label, 1] - for_rows * totals[label, 0]
         weight_to[label] = 0
-        if gain > most + tie or (best != current and gain == most and ranks[label] < ranks[best]):
+        if gain > most or (best != current and gain == most and ranks[label] < ranks[best]):
             best, most = label, gain
-    return best, most
+    return best, stay if best == current else most
 
 
 @kernel(_nrt=False)
@@ -74,7 +77,7 @@ def move_together(
     fence: Fence,
     volumes: Floats,
     totals: Floats,
-    price: float,
+    terms: Terms,
     ranks: Keys,
     scratch: Scratch,
     gains: Floats,
@@ -83,7 +86,7 @@ def move_together(
     for node in range(start, stop):
         if active[node]:
             labels[node], gains[node] = best_label(
-                node, labels[node], edges, far, fence, volumes, totals, price, ranks, scratch
+                node, labels[node], edges, far, fence, volumes, totals, terms, ranks, scratch
             )
 
 
@@ -96,7 +99,7 @@ def move_in_turn(
     fence: Fence,
     volumes: Floats,
     totals: Floats,
-    price: float,
+    terms: Terms,
     ranks: Keys,
     scratch: Scratch,
 ) -> None:
@@ -114,7 +117,7 @@ def move_in_turn(
             continue
         waiting[node], current = False, labels[node]
         best, gain = best_label(
-            node, current, edges, labels, fence, volumes, totals, price, ranks, scratch
+            node, current, edges, labels, fence, volumes, totals, terms, ranks, scratch
         )
         # The second half of `totals` is a spare label for each node.
         spare = len(labels) + node

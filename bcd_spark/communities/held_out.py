@@ -22,8 +22,8 @@ class Split:
     training: Graph  # the same nodes and ghosts, so its labels serve the whole graph too
     held: Shards  # the rows' other edges
 
-    def likelihood(self, state: State) -> float:
-        """The mean log of S * M over the held-out edges. Chance scores 0."""
+    def likelihood(self, state: State) -> tuple[float, float]:
+        """The mean log of S * M over the held-out edges, and its standard error. Chance is 0."""
         D, E = (side.volumes / self.training.total for side in state.sides)
         expected, unit = np.outer(D, E), self.training.total / self.training.evenness
         # One edge's worth of chance in each block, so that an empty block is not impossible.
@@ -31,7 +31,11 @@ class Split:
         ratios = (state.W + prior) / (self.training.total + prior.sum()) / expected
         rows, columns = state.labels
         done = self.runner.step(_score, self.held, rows.own, columns.ghosts, logs=np.log(ratios))
-        return done.total[0] / done.total[1] if done.total[1] else 0.0
+        weight, first, second = done.total
+        if not weight:
+            return 0.0, 0.0
+        mean, edges = first / weight, weight / unit
+        return mean, np.sqrt(max(second / weight - mean**2, 0) / edges)
 
 
 def hold_out(runner: Runner, graph: Graph, seed: int) -> Split:
@@ -94,4 +98,4 @@ def _split(
 def _score(part: Part, held: Adjacency, own: Keys, far: list[Keys], *, logs: Floats) -> Out:
     between = between_groups(held, own, len(logs), join(far).astype(np.int32), len(logs))
     scores = logs[between.sources(), between.indices]
-    return Out((float(between.weights @ scores), float(between.weights.sum())))
+    return Out(np.array([between.weights @ scores**power for power in range(3)]))

@@ -5,7 +5,7 @@ through Ovelgoenne and Geyer-Schulz's core groups: nodes that every search put t
 node, and the smaller graph is searched again.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -29,6 +29,7 @@ class Whole:
     edges: Adjacency
     volumes: Floats
     price: float
+    inertia: float = 0.0
 
     def __len__(self) -> int:
         return len(self.edges)
@@ -38,7 +39,7 @@ class Whole:
 
     def collapse(self, groups: Index, count: int) -> "Whole":
         edges = gains.between_groups(self.edges, groups, count, groups, count, loops=False)
-        return Whole(edges, add_rows(groups, self.volumes, count), self.price)
+        return replace(self, edges=edges, volumes=add_rows(groups, self.volumes, count))
 
     def score(self, labels: Index) -> float:
         """M * Q, less the weight inside the nodes themselves."""
@@ -55,8 +56,8 @@ class Whole:
         totals, waiting = add_rows(labels, self.volumes, room), np.ones(count, np.bool_)
         ranks, scratch = np.zeros(room, np.int64), gains.scratch_for(room)
         gains.move_in_turn(
-            queue, waiting, labels, self.edges.arrays, fence, self.volumes, totals, self.price,
-            ranks, scratch,
+            queue, waiting, labels, self.edges.arrays, fence, self.volumes, totals,
+            (self.price, self.inertia), ranks, scratch,
         )  # fmt: skip
         used, labels = distinct(labels)
         return labels, len(used)

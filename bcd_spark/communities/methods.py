@@ -77,7 +77,10 @@ def _auto(
             found = max(found, _from_spectrum(search, graph, spectrum), key=lambda f: f.modularity)
         shuffled = search.find(chance.shuffled(run.runner, graph, settings.seed)).modularity
         verdict = chance.Verdict(bool(found.modularity > shuffled + chance.margin(graph)), shuffled)
-    labels = split_disconnected(run.runner, graph, found.labels)
+    labels = found.labels
+    if found.modularity <= 1 - settings.resolution + 1e-9:  # no better than a single community
+        labels = [Labels.of(run.runner.step(_unite, layer.nodes)) for layer in graph.layers]
+    labels = split_disconnected(run.runner, graph, labels)
     return Outcome(
         labels, len(found.trace), found.converged, {"modularity": found.trace}, {}, verdict
     )
@@ -99,7 +102,7 @@ def _from_spectrum(search: Search, graph: Graph, spectrum: Spectrum) -> Found:
     best = Found([], [-np.inf], True)
     for count in range(spectrum.count, min(spectrum.count + 6, len(spectrum.values)) + 1):
         fits = from_spectrum(Model(search.runner, graph, count, seed=search.seed), spectrum)
-        labels = _pair(min(fits, key=lambda fit: fit.trace[-1]), search.resolution)
+        labels = _pair(min(fits, key=lambda fit: fit.objective), search.resolution)
         swept = search.refine(graph, labels)
         if swept.modularity <= best.modularity:
             break
@@ -123,6 +126,10 @@ def _pair(fit: Fit, resolution: float) -> list[Labels]:
     partners = linear_sum_assignment(gains.T, maximize=True)[1].astype(np.int64)
     nodes = fit.model.graph.layers[COLUMNS].nodes
     return [rows, Labels.of(fit.model.runner.step(_rename, nodes, columns.own, names=partners))]
+
+
+def _unite(part: Part, nodes: Nodes) -> Out:
+    return nodes.labelled(np.zeros(len(nodes), np.int64))
 
 
 def _rename(part: Part, nodes: Nodes, labels: Keys, *, names: Keys) -> Out:

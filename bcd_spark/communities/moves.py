@@ -37,6 +37,7 @@ def sweep(
     salt: int,
     fence: list[Labels] | None = None,
     halved: bool = False,
+    inertia: float = 0.0,
 ) -> Swept:
     """Give every node, or if `halved` every other one, a chance to move.
 
@@ -60,7 +61,7 @@ def sweep(
             asked.question,
             runner.step(answer, asked.asked).answers,
             *((fence[side].own, fence[other].ghosts) if fence else ()),
-            price=resolution / level.total,
+            terms=(resolution / level.total, inertia),
             salt=salt,
             half=half if halved or side == other else None,
         )
@@ -83,7 +84,7 @@ def _choose(
     own_fence: Keys | None = None,
     far_fence: list[Keys] | None = None,
     *,
-    price: float,
+    terms: gains.Terms,
     salt: int,
     half: int | None,
 ) -> Out:
@@ -97,7 +98,7 @@ def _choose(
 
     def move(start: int, stop: int) -> None:
         gains.move_together(
-            start, stop, active, labels, edges.arrays, far, fence, nodes.volumes, totals, price,
+            start, stop, active, labels, edges.arrays, far, fence, nodes.volumes, totals, terms,
             ranks, gains.scratch_for(len(totals)), gained,
         )  # fmt: skip
 

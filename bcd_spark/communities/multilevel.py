@@ -29,6 +29,8 @@ REFINING_SWEEPS = 8
 # A level has settled when a sweep moves no more than this share of its nodes.
 SETTLED = 0.03
 TOLERANCE = 5e-5
+# From an earlier run's partition, a group moves only for a gain of this share of its volume.
+INERTIA = 0.01
 # Small graphs get more cycles, and more passes in a task, than their size alone would buy.
 CYCLE_ENTRIES, MOST_CYCLES = 12_000_000, 5
 LEAST_WORK, WORK_PER_ENTRY = 600_000, 6
@@ -84,7 +86,8 @@ class Search:
     def refine(self, level: Level, labels: list[Labels], salt: int = 0) -> Swept:
         """Sweep until hardly anything moves."""
         for number in range(REFINING_SWEEPS):
-            swept = sweep(self.runner, level, labels, self.resolution, salt + number)
+            moves = self.resolution, salt + number
+            swept = sweep(self.runner, level, labels, *moves, inertia=INERTIA * self.gentle)
             labels = swept.labels
             if _settled(level, swept):
                 break
@@ -176,7 +179,7 @@ def _solve(
         given = join([piece.start for piece in pieces])
         start = distinct(given)[1] if len(given) else None
         if gentle and start is not None:
-            labels = leiden.improve(graph, start, seed, passes=1)
+            labels = leiden.improve(replace(graph, inertia=INERTIA), start, seed, passes=1)
         else:
             labels = leiden.search(part, graph, start, seed, work)
         bounds = np.cumsum([len(piece.keys) for piece in pieces])[:-1]

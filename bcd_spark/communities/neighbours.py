@@ -23,14 +23,17 @@ CANDIDATES = 50_000_000
 EIGEN_WORK, ROUNDS = 6_000_000, (2, 12)
 
 
-def neighbour_graph(runner: Runner, graph: Graph, side: int, k: int, seed: int) -> Shards:
-    """D^(-1/2) W D^(-1/2) as a `Factor` in each block."""
+def neighbour_graph(
+    runner: Runner, graph: Graph, side: int, k: int, seed: int, weighted: bool = True
+) -> Shards:
+    """D^(-1/2) W D^(-1/2) as a `Factor` in each block. Unless `weighted`, each edge counts as 1."""
     own, other = graph.layers[side], graph.layers[graph.opposite(side)]
-    measured = runner.step(_lengths, own.nodes, own.edges)
+    measured = runner.step(_lengths, own.nodes, own.edges, weighted=weighted)
     bound = two_hop.affordable_bound(runner.step(_work, other.edges).total, CANDIDATES)
     inputs = other.nodes, other.edges, other.identity, measured.lengths
-    offers = runner.step(_offer, *inputs, bound=bound, seed=seed).offers
-    pairs = runner.step(_nearest, own.nodes, own.edges, own.identity, offers, k=k).pairs
+    offers = runner.step(_offer, *inputs, bound=bound, seed=seed, weighted=weighted).offers
+    inputs = own.nodes, own.edges, own.identity, offers
+    pairs = runner.step(_nearest, *inputs, k=k, weighted=weighted).pairs
     linked = runner.step(_link, own.identity, pairs)
     routed = runner.step(_route, linked.draft, linked.requests)
     return runner.step(_normalise, routed.factor, routed.degrees).factor
@@ -49,15 +52,19 @@ def basis(
     return runner.step(_scale, factor, found.vectors, roots=roots, unit_rows=unit_rows).basis
 
 
+def _counted(edges: Adjacency, weighted: bool) -> Adjacency:
+    return edges if weighted else Adjacency(edges.indptr, edges.indices)
+
+
 def _row_lengths(nodes: Nodes, edges: Adjacency) -> Floats:
     if not len(edges.weights):
-        return np.sqrt(nodes.degrees)
+        return np.sqrt(edges.counts())
     shares = edges.weights / nodes.degrees.take(edges.sources())  # squares of these cannot overflow
     return nodes.degrees * np.sqrt(replace(edges, weights=shares**2).degrees())
 
 
-def _lengths(part: Part, nodes: Nodes, edges: Adjacency) -> Out:
-    return Out(lengths=nodes.route.send(_row_lengths(nodes, edges)))
+def _lengths(part: Part, nodes: Nodes, edges: Adjacency, *, weighted: bool) -> Out:
+    return Out(lengths=nodes.route.send(_row_lengths(nodes, _counted(edges, weighted))))
 
 
 def _work(part: Part, edges: Adjacency) -> Out:
@@ -77,15 +84,24 @@ def _offer(
     *,
     bound: int,
     seed: int,
+    weighted: bool,
 ) -> Out:
-    unit = _divided(edges, join(lengths).take(edges.indices))
+    unit = _divided(_counted(edges, weighted), join(lengths).take(edges.indices))
     arguments = identity.keys, unit, identity.ghosts, nodes.route
     return Out(offers=two_hop.offer(*arguments, bound=bound, seed=seed))
 
 
 def _nearest(
-    part: Part, nodes: Nodes, edges: Adjacency, identity: Identity, offers: list[Rows], *, k: int
+    part: Part,
+    nodes: Nodes,
+    edges: Adjacency,
+    identity: Identity,
+    offers: list[Rows],
+    *,
+    k: int,
+    weighted: bool,
 ) -> Out:
+    edges = _counted(edges, weighted)
     unit = _divided(edges, _row_lengths(nodes, edges).take(edges.sources()))
     found = two_hop.strongest(part, identity.keys, unit, offers, k=k)
     own = identity.keys.take(found.rows)

@@ -23,7 +23,8 @@ def run_baseline(
     """The labels, the number of iterations, and whether they converged."""
     baseline, rows = BASELINES[settings.method], graph.layers[ROWS]
     edges = gather(runner.step(_report_edges, rows.identity, rows.edges).stats)
-    keys, cells = zip(distinct(edges["src"]), distinct(edges["dst"]))
+    (src, row_of), (dst, column_of) = distinct(edges["src"]), distinct(edges["dst"])
+    keys, cells = (src, dst), (row_of, column_of)
     arguments: list[Any] = [sp.csr_array((edges["weight"], cells))]
     if baseline.needs_neighbours:
         for side in (ROWS, COLUMNS):

@@ -36,7 +36,8 @@ def _match(part: Part, identity: Identity, inbox: list[Rows], names: Names) -> O
     truth = gather(inbox)
     nodes, classes, repeats = count_pairs(truth["node"], truth["label"])
     places = find(identity.keys, nodes)
-    nodes, classes, repeats, places = (v[places >= 0] for v in (nodes, classes, repeats, places))
+    kept = places >= 0
+    nodes, classes, repeats, places = nodes[kept], classes[kept], repeats[kept], places[kept]
     if len(twice := nodes[1:][nodes[1:] == nodes[:-1]]):
         node = names.spell(twice[:1])[0].as_py()
         raise InputError(f"--truth gives node {node!r} two different labels. Keep one.")

@@ -115,7 +115,8 @@ def _recur(
     terms: tuple[float, float, float],
 ) -> Out:
     vectors = product(part, factor.edges, join(ghosts))
-    _combine(vectors, current, current if earlier is None else earlier, np.float32(terms))
+    earlier = current if earlier is None else earlier
+    _combine(vectors, current, earlier, np.array(terms, np.float32))
     return _sent(factor, vectors)
 
 
