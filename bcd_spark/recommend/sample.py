@@ -27,7 +27,24 @@ _LEVELS, _LEVELS_PER_DOUBLING = 2048, 32
 class Sample:
     ratings: Sparse
     trust: Sparse | None
-    items: int  # in the whole input
+    whole_level: float  # the input's `noise_level`
+    whole_density: float  # the share of the input's user-item pairs that are rated
+    is_whole: bool
+
+    @property
+    def count(self) -> int:
+        return len(self.ratings.edges.indices)
+
+    @property
+    def level(self) -> float:
+        if not self.count:
+            return self.whole_level
+        return noise_level(self.count, len(self.ratings.rows), len(self.ratings.columns))
+
+
+def noise_level(ratings: int, users: int, items: int) -> float:
+    """About the largest singular value of a matrix with this many cells of unit noise."""
+    return sqrt(ratings / users) + sqrt(ratings / items)
 
 
 def draw_sample(
@@ -51,7 +68,9 @@ def draw_sample(
     drawn = runner.step(_draw, *inputs, cut=cut, trust_share=trust_share, seed=seed)
     gathered = (map(join, zip(*pieces)) for pieces in zip(*drawn.stats))
     tables = [Sparse.of(rows, columns, values, 1) for rows, columns, values in gathered]
-    return Sample(tables[0], tables[1] if trust is not None else None, items)
+    level = noise_level(ratings.count, ratings.users, items)
+    density = ratings.count / (ratings.users * items)
+    return Sample(tables[0], None if trust is None else tables[1], level, density, share == 1)
 
 
 def _levels(keys: Keys, counts: Floats, *salts: int) -> Index:

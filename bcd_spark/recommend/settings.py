@@ -10,6 +10,8 @@ from bcd_spark.options import Settings, option
 from bcd_spark.tables.roles import DST, ITEM, RATING, SRC, TIMESTAMP, USER, WEIGHT, Role, TableSpec
 
 DEFAULT_RANKS = {"ranking": 64, "rating": 32}
+SEPARATE_REGS = ("reg_users", "reg_items", "reg_trustees")
+FACTOR_REGS = ("reg", *SEPARATE_REGS)
 _CHOSEN = "Default: chosen on held-out ratings."
 
 
@@ -56,7 +58,7 @@ class TrainSettings(TrustSettings):
     reg_trustees: float | None = option(None, "That of trustees alone.", least=0, most=1e12)
     reg_biases: float | None = option(
         None,
-        "That of the biases. Default: light for ranking, chosen for rating.",
+        "That of the biases. Default: light for ranking, and for rating chosen with the rest.",
         least=0,
         most=1e12,
     )

@@ -9,10 +9,10 @@ from bcd_spark.recommend.alternate import ITERATIONS, TOLERANCE, alternate
 from bcd_spark.recommend.layout import lay_out
 from bcd_spark.recommend.model import Model
 from bcd_spark.recommend.ratings import Ratings
-from bcd_spark.recommend.settings import TrainSettings
+from bcd_spark.recommend.settings import SEPARATE_REGS, TrainSettings
 from bcd_spark.recommend.social import place_by_friends
 from bcd_spark.recommend.trust import Trust
-from bcd_spark.recommend.tuning import CHOSEN, SEPARATE_REGS, Choice, choose
+from bcd_spark.recommend.tuning import CHOSEN, Choice, choose
 from bcd_spark.run import Run
 
 

@@ -7,20 +7,20 @@ import pytest
 import bcd_spark as bcd
 from bcd_spark.generate.ratings import ratings as generate
 from bcd_spark.generate.settings import RatingsSettings
-from bcd_spark.recommend import sample, tuning
+from bcd_spark.recommend import sample, trials, tuning
 
 
 @pytest.fixture
 def one_split(monkeypatch):
-    monkeypatch.setattr(tuning, "MOST_SPLITS", 1)
+    monkeypatch.setattr(trials, "MOST_SPLITS", 1)
 
 
 def test_only_unset_settings_are_chosen_and_the_test_table_has_no_say(world, one_split):
     options = {"rank": 4, "confidence": 3, "trust": world["trust"]}
     model = bcd.train(world["ratings"], test=world["test"], **options)
-    trials = model.record["tuning"]["trials"]
-    assert set(trials[0]) == {"reg", "trust_weight", "ndcg"}
-    assert {trial["trust_weight"] for trial in trials} > {0}
+    tried = model.record["tuning"]["trials"]
+    assert set(tried[0]) == {"reg", "trust_weight", "ndcg"}
+    assert {trial["trust_weight"] for trial in tried} > {0}
     assert model.settings["confidence"] == 3
     assert model.metrics["ndcg"] > 1.2 * model.metrics["popularity_ndcg"]
     assert bcd.train(world["ratings"], **options).items == model.items
@@ -44,7 +44,7 @@ def test_useful_trust_is_used_and_random_trust_does_no_harm():
 def test_a_large_input_is_sampled_alike_at_any_block_count(monkeypatch, strict):
     made = generate(RatingsSettings(users=800, items=300, ratings=30_000, tastes=3))
     monkeypatch.setattr(tuning, "draw_sample", partial(sample.draw_sample, cells=4000))
-    monkeypatch.setattr(tuning, "MOST_SPLITS", 1)
+    monkeypatch.setattr(trials, "MOST_SPLITS", 1)
     options = {"trust": made["trust"], "test": made["test"], "rank": 4, "objective": "rating"}
     one, many = (bcd.train(made["ratings"], blocks=blocks, **options) for blocks in (1, 4))
     assert 3000 < one.record["tuning"]["ratings"] <= 4000
