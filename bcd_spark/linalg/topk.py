@@ -14,7 +14,7 @@ from bcd_spark.engine.keys import frozen
 from bcd_spark.engine.steps import Part
 from bcd_spark.linalg.vectors import Vectors, as_vectors, lanes_reaching, load, store
 
-PANEL = 64  # candidates scored at once: eight sums that fill half of the SIMD registers
+PANEL = 64  # candidates scored at once, a lane each
 TILE = 64  # rows that share a panel while it is in the cache: one bit each in a word
 ROUNDING = 1e-4  # float32 scores can exceed their exact bound by this share of it
 

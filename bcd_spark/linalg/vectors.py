@@ -22,10 +22,8 @@ from numpy.typing import NDArray
 
 Vectors = NDArray[np.void]
 
-_LANES = 8
+_LANES = 16  # the widest registers there are; LLVM splits a chunk to fit narrower ones
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
-_CHUNK = ir.VectorType(_FLOAT, _LANES)
-_ZEROS = ir.Constant(_CHUNK, None)
 _CACHE_LINE = 64
 _FUSABLE = ("contract",)  # lets a multiplication and an addition become one instruction
 
@@ -38,15 +36,16 @@ def as_vectors(matrix: NDArray[np.float32]) -> Vectors:
 
 
 class Vector(types.Type):
-    """The numba type of one row: chunks of eight lanes, the last padded with zeros.
+    """The numba type of one row: chunks of 16 lanes, then the rest, padded to a power of two.
 
     One LLVM vector of the whole width would be split into scalars unless it is a power of two.
     """
 
     def __init__(self, width: int) -> None:
-        self.width = width
         self.starts = range(0, width, _LANES)
-        self.layout = ir.ArrayType(_CHUNK, len(self.starts))
+        self.lanes = [min(_LANES, width - start) for start in self.starts]
+        self.sizes = [max(4, 1 << (lanes - 1).bit_length()) for lanes in self.lanes]
+        self.layout = ir.LiteralStructType([ir.VectorType(_FLOAT, size) for size in self.sizes])
         super().__init__(f"Vector({width})")
 
 
@@ -65,15 +64,12 @@ def _row_address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.gep(rows.data, [context.cast(builder, args[1], signature.args[1], types.intp)])
 
 
-def _chunk_addresses(builder: Any, row: Any, vector: Vector) -> list[tuple[Any, int]]:
-    """Return where each chunk of a row lies, and how many of its lanes exist in memory."""
+def _chunk_addresses(builder: Any, row: Any, vector: Vector) -> list[Any]:
+    """Return a pointer to each chunk of a row, without the padding."""
     floats = builder.bitcast(row, _FLOAT.as_pointer())
-    chunks = []
-    for start in vector.starts:
-        lanes = min(_LANES, vector.width - start)
-        pointer = ir.VectorType(_FLOAT, lanes).as_pointer()
-        chunks.append((builder.bitcast(builder.gep(floats, [_INT(start)]), pointer), lanes))
-    return chunks
+    firsts = (builder.gep(floats, [_INT(start)]) for start in vector.starts)
+    pointers = (ir.VectorType(_FLOAT, lanes).as_pointer() for lanes in vector.lanes)
+    return list(map(builder.bitcast, firsts, pointers))
 
 
 def _pick(builder: Any, chunk: Any, lanes: Any) -> Any:
@@ -85,9 +81,10 @@ def _pick(builder: Any, chunk: Any, lanes: Any) -> Any:
 def _chunks(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> list[Any]:
     """Return the chunks of a vector, or of a number repeated in every lane."""
     if isinstance(kind, Vector):
-        return list(cgutils.unpack_tuple(builder, value, len(vector.starts)))
-    first = builder.insert_element(_ZEROS, context.cast(builder, value, kind, types.f4), _INT(0))
-    return [_pick(builder, first, [0] * _LANES)] * len(vector.starts)
+        return list(cgutils.unpack_tuple(builder, value, len(vector.sizes)))
+    blank = ir.Constant(ir.VectorType(_FLOAT, 1), None)
+    single = builder.insert_element(blank, context.cast(builder, value, kind, types.f4), _INT(0))
+    return [_pick(builder, single, [0] * size) for size in vector.sizes]
 
 
 def _chunk_pairs(context: Any, builder: Any, signature: Any, args: Any) -> list[tuple[Any, Any]]:
@@ -105,11 +102,13 @@ def load(_: Any, rows: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         row = _row_address(context, builder, signature, args)
-        chunks = [
-            _pick(builder, builder.load(address, align=4), [min(k, lanes) for k in range(_LANES)])
-            for address, lanes in _chunk_addresses(builder, row, vector)
-        ]
-        return cgutils.pack_array(builder, chunks)
+        chunks = []
+        for address, lanes, size in zip(
+            _chunk_addresses(builder, row, vector), vector.lanes, vector.sizes
+        ):
+            padded = [min(lane, lanes) for lane in range(size)]
+            chunks.append(_pick(builder, builder.load(address, align=4), padded))
+        return cgutils.make_anonymous_struct(builder, chunks)
 
     return vector(rows, index), emit
 
@@ -121,7 +120,7 @@ def store(_: Any, rows: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         places = _chunk_addresses(builder, _row_address(context, builder, signature, args), value)
         chunks = _chunks(context, builder, args[2], value, value)
-        for (address, lanes), chunk in zip(places, chunks, strict=True):
+        for address, lanes, chunk in zip(places, value.lanes, chunks):
             builder.store(_pick(builder, chunk, range(lanes)), address, align=4)
 
     return (types.none(rows, index, value), emit) if value == _vector_of(rows) else None
@@ -156,11 +155,13 @@ def dot(_: Any, left: Any, right: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pairs = _chunk_pairs(context, builder, signature, args)
         total, *others = (builder.fmul(a, b, flags=_FUSABLE) for a, b in pairs)
-        for product in others:
-            total = builder.fadd(total, product, flags=_FUSABLE)
-        for half in (4, 2, 1):
-            low, high = (_pick(builder, total, range(k, k + half)) for k in (0, half))
-            total = builder.fadd(low, high)
+        # Fold the sum in half again and again. A narrower chunk joins once the sum is as narrow.
+        while (size := total.type.count) > 1:
+            for product in others:
+                if product.type == total.type:
+                    total = builder.fadd(total, product, flags=_FUSABLE)
+            halves = range(size // 2), range(size // 2, size)
+            total = builder.fadd(*(_pick(builder, total, half) for half in halves))
         return builder.extract_element(total, _INT(0))
 
     return (types.float32(left, right), emit) if left == right else None
@@ -168,7 +169,7 @@ def dot(_: Any, left: Any, right: Any) -> Any:
 
 @intrinsic
 def lanes_reaching(_: Any, vector: Any, floor: Any) -> Any:
-    """Return a mask whose bit k tells whether vector[k] >= floor, for widths 8, 16, ..., 64."""
+    """Return a mask whose bit k tells whether vector[k] >= floor, for widths 16, 32, 48 and 64."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         word = ir.IntType(64)
@@ -179,7 +180,7 @@ def lanes_reaching(_: Any, vector: Any, floor: Any) -> Any:
             mask = builder.or_(mask, builder.shl(builder.zext(bits, word), word(start)))
         return mask
 
-    fits = vector.width <= 64 and vector.width % _LANES == 0
+    fits = sum(vector.lanes) in range(_LANES, 65, _LANES)
     return (types.int64(vector, floor), emit) if fits else None
 
 
@@ -188,7 +189,7 @@ def _lanewise(combine: Callable[[Any, Any, Any], Any], *, numbers: bool = False)
     def apply(_: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             pairs = _chunk_pairs(context, builder, signature, args)
-            return cgutils.pack_array(builder, [combine(builder, a, b) for a, b in pairs])
+            return cgutils.make_anonymous_struct(builder, [combine(builder, *p) for p in pairs])
 
         fits = left == right or (numbers and isinstance(right, types.Number))
         return (left(left, right), emit) if fits else None
@@ -205,7 +206,8 @@ def _define(symbols: tuple[Any, ...], operation: Any) -> None:
 
 
 def _divide(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.fcmp_ordered("!=", b, _ZEROS), builder.fdiv(a, b), _ZEROS)
+    zero = ir.Constant(b.type, None)
+    return builder.select(builder.fcmp_ordered("!=", b, zero), builder.fdiv(a, b), zero)
 
 
 quotient = _lanewise(_divide)
