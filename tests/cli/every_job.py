@@ -22,6 +22,7 @@ SIZES = {
     "labelled": {"nodes": 200, "edges": 800, "classes": 3, "known": 0.2, "width": 0},
     "reviews": {"users": 80, "items": 40, "ratings": 800},
 }
+_FNMTF = {"count": 4, "alpha": 0.1, "beta": 0.1, "iterations": 5}
 _TRAINING = {"rank": 4, "iterations": 3, "reg": 1.0, "confidence": 2.0, "trust_weight": 0.5}
 
 
@@ -32,6 +33,7 @@ class Case:
     inputs: dict  # each one's path below the folder of `write_inputs`; the main table comes first
     options: dict = field(default_factory=dict)
     iterative: bool = True
+    midway: int = 8  # a superstep well before the last
 
     @property
     def main_table(self):
@@ -50,14 +52,16 @@ class Case:
 
 _EDGES = {"edges": "planted/edges"}
 _RATINGS = {"ratings": "ratings/ratings", "trust": "ratings/trust"}
+_SOCIAL = {"trust": "ratings/trust", "groups": "ratings/groups"}
+_PAIRS = {"pairs": "ratings/test", "model": "model"}
 _LABELS = {"edges": "labelled/edges", "labels": "labelled/labels"}
 CASES = [
-    Case("communities", "communities", _EDGES, iterative=False),
-    Case("fnmtf", "communities", _EDGES, {"count": 4, "alpha": 0.1, "beta": 0.1}),
-    Case("trust", "trust", {"trust": "ratings/trust", "groups": "ratings/groups"}, iterative=False),
+    Case("communities", "communities", _EDGES, iterative=False, midway=30),
+    Case("fnmtf", "communities", _EDGES, _FNMTF, midway=30),
+    Case("trust", "trust", _SOCIAL, iterative=False, midway=3),
     Case("train", "train", _RATINGS, _TRAINING),
     Case("recommend", "recommend", _RATINGS, _TRAINING, iterative=False),
-    Case("predict", "predict", {"pairs": "ratings/test", "model": "model"}, iterative=False),
+    Case("predict", "predict", _PAIRS, iterative=False, midway=3),
     Case("relational", "classify", _LABELS, {"method": "relational", "iterations": 5}),
     Case("belief", "classify", _LABELS, {"method": "belief", "homophily": 0.7, "iterations": 5}),
     Case("fraud", "fraud", {"ratings": "reviews/ratings"}, {"iterations": 5}),

@@ -12,6 +12,7 @@ from bcd_spark.cli.main import main
 from bcd_spark.engine.jvm import Jvm
 from bcd_spark.engine.storage import locate
 from bcd_spark.errors import ClusterError
+from bcd_spark.options import Settings
 from tests.cli.every_job import BY_NAME, CASES, assert_same, read_json
 
 pytestmark = pytest.mark.slow
@@ -47,7 +48,7 @@ def failing_at_a_checkpoint():
 @pytest.mark.smoke
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_a_failed_run_resumes_to_the_usual_result(case, mount, job_inputs, tmp_path, capsys, spark):
-    every = 3 if case.name in ("trust", "predict") else 8
+    every = case.midway
     options = {"placement": "cluster", "checkpoint_every": every, "status_file": f"{mount}/status"}
     words = case.arguments(f"{mount}/inputs", f"{mount}/output", **options)
     with failing_at_a_checkpoint():
@@ -99,6 +100,7 @@ def test_200_iterations_keep_lineage_and_shuffle_files_bounded(
 ):
     manager = spark._jvm.org.apache.spark.SparkEnv.get().blockManager().diskBlockManager()
     folders = [Path(folder) for folder in manager.localDirsString()]
+    every = Settings.checkpoint_every
     depths, shuffles, write_shuffle = [], [], Jvm.write_shuffle
 
     def on_disk():
@@ -107,7 +109,7 @@ def test_200_iterations_keep_lineage_and_shuffle_files_bounded(
 
     def watched(jvm, shuffled):
         write_shuffle(jvm, shuffled)
-        if len(shuffles) % 59 == 0:
+        if len(shuffles) % (every - 1) == 0:
             depths.append(shuffles_behind(shuffled.rdd()))
         shuffles.append(len(on_disk() - before))
 
@@ -117,5 +119,5 @@ def test_200_iterations_keep_lineage_and_shuffle_files_bounded(
     main(case.arguments(job_inputs, tmp_path / "output", **options))
     assert read_json(tmp_path / "output/run.json")["iterations"] >= 200
     assert len(shuffles) >= 200
-    assert max(shuffles) < 75
-    assert max(depths) < 75
+    assert max(shuffles) < every + 15
+    assert max(depths) < every + 15

@@ -15,6 +15,8 @@ pytestmark = pytest.mark.slow
 ROOT = Path(__file__).parents[2]
 FRAUD = BY_NAME["fraud"]
 ON_CLUSTER = {"placement": "cluster"}
+# A new executor takes seconds to start, so one job of each family stands for the rest.
+DISTURBED = ("communities", "train", "belief")
 
 
 def kill_an_executor(cluster):
@@ -47,13 +49,13 @@ def test_every_job_from_a_zip_while_executors_are_killed(cluster, machine, job_i
     lines = [
         case.arguments(job_inputs, tmp_path / case.name, **ON_CLUSTER, checkpoint_every=every)
         for case in CASES
-        for every in [3 if case.name in ("trust", "predict") else 8]
+        for every in [case.midway if case.name in DISTURBED else 1000]
     ]
     (tmp_path / "lines.json").write_text(json.dumps(lines))
     script = shutil.copy(Path(__file__).with_name("several_jobs.py"), tmp_path)
     words = machine.submit(cluster.url, "--py-files", machine.package("zip"), script, "lines.json")
     process = machine.start("sh", "-c", 'exec "$@" 2>&1', "sh", *words)
-    assert disturb(process, process.stdout, cluster) >= len(CASES) - 2
+    assert disturb(process, process.stdout, cluster) >= len(DISTURBED) - 1
     for case in CASES:
         assert_same(tmp_path / case.name, case.in_process(job_inputs))
 

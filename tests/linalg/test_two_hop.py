@@ -46,9 +46,8 @@ def random_matrix(seed, most=3):
     return (rng.random((80, 30)) < 0.1) * rng.integers(1, most + 1, (80, 30)).astype(np.float32)
 
 
-@pytest.mark.parametrize(("blocks", "most", "slab"), [(1, 3, 1 << 16), (3, 1, 50), (40, 3, 7)])
-def test_below_the_bound_it_equals_the_dense_product(blocks, most, slab, monkeypatch):
-    monkeypatch.setattr(two_hop, "SLAB", slab)
+@pytest.mark.parametrize(("blocks", "most"), [(1, 3), (3, 1), (40, 3)])
+def test_below_the_bound_it_equals_the_dense_product(blocks, most):
     matrix = random_matrix(blocks, most)
     assert neighbours(matrix, blocks, k=4, bound=80) == dense_top(matrix @ matrix.T, 4)
 
@@ -62,11 +61,13 @@ def test_a_hub_offers_a_sample_that_depends_on_the_seed_and_not_on_the_blocks():
     assert found != neighbours(matrix, 1, k=200, bound=8, seed=1)
 
 
-def test_candidates_are_ranked_by_their_new_scores():
+def test_closeness_blends_the_products_with_the_traits():
     matrix = random_matrix(5)
-    found = neighbours(matrix, 2, 3, 80, traits=True, rescore=lambda s: s.products + 4 * s.traits)
-    products = matrix @ matrix.T
-    assert found == dense_top((products + 4 * np.arange(80)) * (products > 0), 3)
+    found = neighbours(matrix, 2, 3, 80, traits=True, closeness=0.25)
+    products, traits = matrix @ matrix.T, np.arange(80)
+    edges = np.maximum(np.count_nonzero(matrix, axis=1), 1)[:, None]
+    blended = 0.25 * (products / edges) + 0.75 * traits / (edges + traits)
+    assert found == dense_top(blended * (products > 0), 3)
 
 
 def test_the_bound_is_the_largest_within_the_budget():

@@ -14,7 +14,7 @@ def combine(rows):
     return dot(a, b)
 
 
-@pytest.mark.parametrize("width", [1, 8, 21])
+@pytest.mark.parametrize("width", [1, 16, 21, 34, 43])
 def test_arithmetic_equals_numpy_and_touches_no_other_row(width):
     matrix = np.random.default_rng(width).normal(size=(4, width)).astype(np.float32)
     matrix[1, 2::3] = 0

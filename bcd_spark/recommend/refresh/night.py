@@ -3,7 +3,7 @@
 What the next night needs of this one is under "refresh" in run.json.
 """
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -103,7 +103,10 @@ class Night:
         earlier = read_model(run, start.source) if start.source else None
         model, learnt = learn(run, evidence, training, earlier)
         training = inherit(training, asdict(training) | dict(learnt.resolved))
-        probe = fit_probe(run, evidence, training, warm=start.source == "live")
+        if warm := start.source == "live" and "probe" in run.earlier:
+            # The probe has as far to go as the model had, whose last sweep only showed its arrival.
+            training = replace(training, iterations=max(1, learnt.iterations - 1))
+        probe = fit_probe(run, evidence, training, warm)
         findings = combined(serve(run, model, evidence, self._request, settings.top), learnt)
         reach = {
             "served": sum(findings.metrics[f"{basis}_users"] for basis in BASES),

@@ -50,7 +50,7 @@ def fit_probe(run: Run, evidence: Evidence, settings: TrainSettings, warm: bool)
         drawn = run.runner.step(_draw_users, held.matrix, share=SCORED_USERS / held.users)
         held = replace(held, matrix=drawn.matrix, count=drawn.total[0], users=drawn.total[1])
     run.progress("Fitting the probe, which measures quality")
-    start = read_model(run, "probe") if warm and "probe" in run.earlier else None
+    start = read_model(run, "probe") if warm else None
     model = train_model(run, kept, evidence.trust, settings, start).model
     scores = {name: v or 0.0 for name, v in accuracy(run.runner, model, kept, held).items()}
     if settings.objective == "ranking":
