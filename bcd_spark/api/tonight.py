@@ -67,7 +67,9 @@ class Tonight:
                 night = result.record["refresh"]
                 if night["digest"] in done:
                     return done[night["digest"]], False
-                self._describe(result, {"id": run, "asked": asked, "files": files}, given.get("live"))
+                self._describe(
+                    result, {"id": run, "asked": asked, "files": files}, given.get("live")
+                )
                 result.save(store.runs / run)
             if night["verdict"] != "held back" and not self.backfill:
                 store.promote(run, self._history)

@@ -67,6 +67,9 @@ class Methods:
         for method in order:
             scores[method] = score = self._trials[method]()
             problem.run.progress(f"Tried {method}: {score.accuracy:.1%} of held-out labels right")
+        if problem.large and best_of(scores) == "relational":
+            # An early estimate can be more accurate than the solution that the run would end at.
+            scores["relational"] = self._try_relational(_THOROUGH)
         method = best_of(scores)
         highest = all(scores[method].accuracy >= score.accuracy for score in scores.values())
         reason = (
@@ -100,13 +103,13 @@ class Methods:
     @property
     def _trials(self) -> dict[str, Callable[[], Score]]:
         return {
-            "relational": self._try_relational,
+            "relational": lambda: self._try_relational(self._effort),
             "belief": lambda: self._strengths[best_of(self._strengths)],
             "iterative": lambda: self._plan.score or Score(0, 0),
         }
 
-    def _try_relational(self) -> Score:
-        loop = Loop(self._problem.run, "Relational trial", self._effort.iterations, tolerance=1e-2)
+    def _try_relational(self, effort: _Effort) -> Score:
+        loop = Loop(self._problem.run, "Relational trial", effort.iterations, tolerance=1e-2)
         outcome = relational.relational(self._problem, self._folds, loop)
         return score_hidden(self._problem, self._folds, outcome.probabilities)[0]
 

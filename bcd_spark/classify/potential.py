@@ -167,9 +167,11 @@ def fit_potential(pairs: Floats, prior: Floats, bipartite: bool) -> Floats:
     from scipy.optimize import minimize
 
     count, roots = prior.shape[1], np.sqrt(prior)
-    direct, src_paths, dst_paths = map(_excess, pairs)
     n1, n2, n3 = np.minimum(pairs.sum(axis=(1, 2)), [np.inf, *[_MOST_PATHS_PER_CLASS * count] * 2])
     hunch = (np.diag(prior.all(axis=0)) - np.outer(*roots) * prior.all(axis=0).any()) / 2
+    direct, src_paths, dst_paths = (
+        _steadied(_excess(counts), counts.sum(), hunch) for counts in pairs
+    )
     direct, n1 = (n1 * direct + _HUNCH * hunch) / (n1 + _HUNCH), n1 + _HUNCH
 
     def loss(flat: Floats) -> tuple[float, Floats]:
@@ -185,6 +187,13 @@ def fit_potential(pairs: Floats, prior: Floats, bipartite: bool) -> Floats:
         psi /= (psi @ prior[1])[:, None]
         psi /= prior[0] @ psi
     return psi if bipartite else (psi + psi.T) / 2
+
+
+def _steadied(excess: Floats, pairs: float, hunch: Floats) -> Floats:
+    """With fewer pairs than cells, only the overall homophily can be told from noise."""
+    overall = hunch * (excess * hunch).sum() / ((hunch**2).sum() or 1)
+    doubt = (len(hunch) - 1) ** 2 * hunch.any()
+    return excess + (overall - excess) * doubt / max(pairs + doubt, 1)
 
 
 def _excess(counts: Floats) -> Floats:

@@ -17,7 +17,7 @@ Choice = TypeVar("Choice")
 
 FOLDS = 5
 ENOUGH = 2000  # held-out labels, which measure an accuracy to about one point
-_LEAST_LABELS = 20
+LEAST_LABELS = 20
 _FOLD_SALT = 61
 
 
@@ -46,7 +46,7 @@ def best_of(scores: Mapping[Choice, Score]) -> Choice:
 
 def can_validate(problem: Problem) -> bool:
     counts = problem.label_counts
-    return bool(counts.sum() >= _LEAST_LABELS and np.count_nonzero(counts >= 2) >= 2)
+    return bool(counts.sum() >= LEAST_LABELS and np.count_nonzero(counts >= 2) >= 2)
 
 
 def assign_folds(problem: Problem) -> Shards:

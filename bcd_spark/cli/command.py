@@ -27,8 +27,12 @@ class Command:
         return {**self.groups, "scheduling": [STATUS_FILE, *([DRY_RUN] if self.rehearse else [])]}
 
     @property
+    def options(self) -> list[Option]:
+        return [option for group in self._all_groups.values() for option in group]
+
+    @property
     def flags(self) -> list[str]:
-        return ["--config", *(item.flag for group in self._all_groups.values() for item in group)]
+        return ["--config", *(option.flag for option in self.options)]
 
     def register(self, choices: Any) -> None:
         parser = choices.add_parser(
@@ -67,7 +71,7 @@ class Command:
         except (OSError, ValueError) as error:
             raise InputError(f"--config {path} is not a readable TOML file: {error}") from None
         config = {key.replace("-", "_"): value for key, value in found.items()}
-        known = {option.name: option for group in self._all_groups.values() for option in group}
+        known = {option.name: option for option in self.options}
         reject_unknown(config, known, f"{path}: {self.name}")
         return {name: known[name].check(value) for name, value in config.items()}
 

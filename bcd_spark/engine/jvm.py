@@ -12,6 +12,7 @@ from pyspark import RDD
 from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import StructType
 
 from bcd_spark.engine.frames import channel_key
 
@@ -26,7 +27,7 @@ class Jvm:
         self._context: Any = spark.sparkContext
         self._scala = self._context._jsc.sc()
         # Each name costs py4j several round trips, so they are looked up once.
-        jvm = self._context._jvm
+        jvm: Any = self._context._jvm
         self._partitioner = jvm.PythonPartitioner(blocks, 0)
         self._pairwise, self._pairs = jvm.PairwiseRDD, jvm.org.apache.spark.api.java.JavaPairRDD
         self._ordered = jvm.org.apache.spark.rdd.OrderedRDDFunctions
@@ -46,6 +47,13 @@ class Jvm:
         wide: dict[str, Any] = {"prefers_large_types": True} if large else {}
         return to_arrow_schema(frame.schema, **wide), stream
 
+    def from_arrow_batches(self, stream: Any, types: StructType) -> DataFrame:
+        """The reverse of `arrow_batches`. `mapInArrow` would start Python workers of its own."""
+        session: Any = self.spark._jsparkSession
+        jvm: Any = self._context._jvm
+        convert = jvm.org.apache.spark.sql.api.r.SQLUtils.toDataFrame
+        return DataFrame(convert(stream, session.parseDataType(types.json()), session), self.spark)
+
     def parallelize(self, pieces: Sequence[bytes], tasks: int) -> Any:
         stream = self._context.parallelize(pieces, tasks).map(bytes)
         stream._bypass_serializer = True
@@ -55,11 +63,15 @@ class Jvm:
         """An empty stream with this many partitions."""
         return self._context._jsc.parallelize([], tasks)
 
-    def shuffle(self, stream: Any, python_pass: Pass) -> Any:
-        """Feed each partition to Python, which yields keys and frames in turn. Lazy."""
+    def through_python(self, stream: Any, python_pass: Pass) -> Any:
         sent: Any = RDD(stream, self._context, NoOpSerializer()).mapPartitionsWithIndex(python_pass)
         sent._bypass_serializer = True
-        return self._pairwise(sent._jrdd.rdd()).asJavaPairRDD().partitionBy(self._partitioner)
+        return sent._jrdd
+
+    def shuffle(self, stream: Any, python_pass: Pass) -> Any:
+        """Feed each partition to Python, which yields keys and frames in turn. Lazy."""
+        sent = self.through_python(stream, python_pass)
+        return self._pairwise(sent.rdd()).asJavaPairRDD().partitionBy(self._partitioner)
 
     def write_shuffle(self, shuffled: Any) -> None:
         """Run the sending side now. The receiving side runs as part of the next step."""
@@ -112,4 +124,5 @@ def to_arrow(frame: DataFrame) -> pa.Table:
     """Collect a DataFrame."""
     if hasattr(frame, "toArrow"):
         return frame.toArrow()
-    return pa.Table.from_batches(frame._collect_as_arrow(), to_arrow_schema(frame.schema))
+    spark3: Any = frame
+    return pa.Table.from_batches(spark3._collect_as_arrow(), to_arrow_schema(frame.schema))

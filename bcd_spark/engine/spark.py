@@ -87,8 +87,8 @@ class SparkRunner(Runner):
     def export(self, tables: Shards) -> DataFrame:
         assert isinstance(tables, SparkShards) and tables.output.empty_table is not None
         self._exported.append(tables)
-        frames = self._jvm.to_frame(self._stream([tables]))
-        return _decoded(frames, tables.slot, tables.output.empty_table.schema)
+        schema = tables.output.empty_table.schema
+        return _decoded(self._jvm, self._stream([tables]), tables.slot, schema)
 
     def close(self) -> None:
         try:
@@ -219,9 +219,10 @@ def to_frame(table: pa.Table, spark: SparkSession) -> DataFrame:
     """A table on the driver as a DataFrame."""
     jvm, slot = Jvm(spark, 1), (0, 0)
     stream = jvm.parallelize(list(cut(table, slot, (0, 0), 0)), 1)
-    return _decoded(jvm.to_frame(stream), slot, table.schema)
+    return _decoded(jvm, stream, slot, table.schema)
 
 
-def _decoded(frames: DataFrame, slot: Slot, schema: pa.Schema) -> DataFrame:
+def _decoded(jvm: Jvm, stream: Any, slot: Slot, schema: pa.Schema) -> DataFrame:
     types = from_arrow_schema(spark_types(schema))
-    return frames.mapInArrow(partial(tasks.table_batches, slot, to_arrow_schema(types)), types)
+    batches = partial(tasks.table_batches, slot, to_arrow_schema(types))
+    return jvm.from_arrow_batches(jvm.through_python(stream, batches), types)

@@ -18,6 +18,9 @@ from bcd_spark.engine.frames import Sender, Slot
 from bcd_spark.engine.steps import CHUNK_BYTES, CHUNK_ROWS, Out, Outbox, Part
 from bcd_spark.errors import InputError
 
+# Spark decodes a record batch whole, on the heap.
+BATCH_BYTES = 1 << 20
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -138,10 +141,11 @@ def readdress(channels: dict[Slot, int], _index: int, saved: Iterable[bytes]) ->
 
 
 def table_batches(
-    slot: Slot, schema: pa.Schema, batches: Iterable[pa.RecordBatch]
-) -> Iterator[pa.RecordBatch]:
-    """A block's table from its frames, in the types that Spark expects."""
-    received = (frame.as_buffer() for batch in batches for frame in batch.column(0))
+    slot: Slot, schema: pa.Schema, _index: int, received: Iterable[bytes]
+) -> Iterator[bytes]:
+    """A block's table from its frames, as record batches in the types that Spark expects."""
     for table in frames.assemble(received)[slot]:
-        for batch in table.to_batches(max_chunksize=100_000):
-            yield from pa.Table.from_batches([batch]).cast(schema).to_batches()
+        rows = max(1, BATCH_BYTES * table.num_rows // max(1, table.nbytes))
+        for start in range(0, table.num_rows, rows):
+            for batch in table.slice(start, rows).cast(schema).to_batches():
+                yield batch.serialize().to_pybytes()

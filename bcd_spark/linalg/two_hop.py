@@ -10,31 +10,21 @@ its rows, chosen by a hash of the two keys and the seed, and the work is at most
 Where no column has more entries than that, the result is exact.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from bcd_spark.engine.blocks import Adjacency, Ghosts, Route
-from bcd_spark.engine.kernels import Array, Flags, Floats, Index, Keys, Offsets, kernel
+from bcd_spark.engine.kernels import Flags, Floats, Index, Keys, Offsets, kernel
 from bcd_spark.engine.keys import frozen, hashes, mix
 from bcd_spark.engine.rows import Rows, gather
 from bcd_spark.engine.steps import Outbox, Part
 from bcd_spark.linalg.topk import Best, beats, replace_worst
 
-SLAB = 1 << 16  # candidates held at once, so that they stay in the cache
 BOUNDS = 2 ** np.arange(5, 14)  # those that `affordable_bound` picks from
-
-
-@dataclass(frozen=True, eq=False)
-class Slab:
-    """The candidates of some consecutive rows."""
-
-    rows: Index  # each one's row in the block
-    traits: Floats  # each one's entry in the `traits` that were offered
-    products: Floats  # each one's entry in A A'
+# Slots of the hash table for each candidate, while the table fits the cache.
+_SPARSITY, _SPARSE_SLOTS = 16, 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,46 +82,34 @@ def strongest(
     *,
     k: int,
     skip: tuple[Offsets, Keys] | None = None,
-    rescore: Callable[[Slab], Floats] | None = None,
+    closeness: float | None = None,
 ) -> Neighbours:
     """Each row's k largest positive products with other rows. Ties go to the lower key.
 
-    skip is (indptr, keys): more rows that each must not get. rescore returns the scores to rank a
-    slab's candidates by, in place of their products.
+    skip is (indptr, keys): more rows that each must not get. Given a closeness c, a row with n
+    edges ranks its candidates by c * product / n + (1 - c) * trait / (n + trait).
     """
     offered = gather(inbox)
     starts = np.concatenate([[0], np.cumsum(offered["counts"])])
-    samples = starts, frozen(offered["keys"]), frozen(offered["weights"])
+    traits = frozen(offered["traits"] if closeness is not None else (), np.float64)
+    samples = starts, frozen(offered["keys"]), frozen(offered["weights"]), traits
     own = frozen(edges.indptr), frozen(edges.indices), frozen(edges.weights, np.float32)
     indptr, skipped = skip or (np.zeros(len(rows) + 1, np.int64), rows[:0])
     barred = frozen(rows), frozen(indptr), frozen(skipped)
 
     terms = np.concatenate([[0], np.cumsum(offered["counts"].take(edges.indices))])[edges.indptr]
     most = np.minimum(np.diff(terms), starts[-1]) + np.diff(indptr) + 1
-    before = np.concatenate([[0], np.cumsum(most)])
-    cuts = np.unique(np.append(np.searchsorted(before, np.arange(0, before[-1], SLAB)), len(rows)))
-    longest = int(most.max(initial=0))
-    best = Best.empty(len(rows), min(k, longest), np.float64)
+    best = Best.empty(len(rows), min(k, int(most.max(initial=0))), np.float64)
 
-    def search(first_slab: int, last_slab: int) -> None:
-        table = np.full(16 * min(longest, SLAB) + 4 * longest, -1, np.int32)
-        room = SLAB + longest
-        kinds = np.int32, np.int64, np.int64, np.int64, np.float64
-        found: tuple[Array, ...] = tuple(np.empty(room, kind) for kind in kinds)
-        owner, entry, _, keys, products = found
-        for start, stop in pairwise(cuts[first_slab : last_slab + 1]):
-            count = _multiply(start, stop, own, samples, barred, most, table, found)
-            # Rounding hides the order of the sum, which depends on the block count.
-            scores = products[:count].astype(np.float32).astype(np.float64)
-            if rescore is not None:
-                traits = (
-                    offered["traits"].take(entry[:count]) if "traits" in offered else scores[:0]
-                )
-                scores = np.where(scores > 0, rescore(Slab(owner[:count], traits, scores)), 0)
-            _keep_best(owner, keys, scores, best.scores, best.keys)
+    def search(start: int, stop: int) -> None:
+        longest = int(most[start:stop].max(initial=0))
+        table = np.full(min(_SPARSITY * longest, _SPARSE_SLOTS + 4 * longest), -1, np.int32)
+        found = *np.empty((3, longest), np.int64), np.empty(longest)
+        heaps = best.scores, best.keys
+        _search(start, stop, own, samples, barred, most, closeness or 0.0, table, found, heaps)
 
     if best.scores.size and starts[-1]:
-        part.split(search, len(cuts) - 1)
+        part.split(search, len(rows), terms[-1])
     found_rows, _, found_keys, found_scores = best.ranked()
     return Neighbours(found_rows, found_keys, found_scores)
 
@@ -156,32 +134,33 @@ def _sample(
 
 
 @kernel
-def _multiply(
+def _search(
     start: int,
     stop: int,
     own: tuple[Offsets, Index, Floats],
-    samples: tuple[Offsets, Keys, Floats],
+    samples: tuple[Offsets, Keys, Floats, Floats],
     barred: tuple[Keys, Offsets, Keys],
     most: Offsets,
+    closeness: float,
     table: Index,
-    found: tuple[Index, Offsets, Offsets, Keys, Floats],
-) -> int:
-    """List the distinct candidates of some rows, and return how many there are.
+    found: tuple[Offsets, Offsets, Keys, Floats],
+    best: tuple[Floats, Keys],
+) -> None:
+    """List each row's distinct candidates in `found`, and keep the best of them.
 
     `table` is an open-addressed hash table of places in `found`. A row uses only as much of it as
     makes collisions rare, which keeps it in the cache.
     """
-    (indptr, indices, weights), (starts, offered, offered_weights) = own, samples
-    (rows, skip_indptr, skipped), (owner, entry, slots, keys, products) = barred, found
-    count = 0
+    (indptr, indices, weights), (starts, offered, offered_weights, traits) = own, samples
+    (rows, skip_indptr, skipped), (entry, slots, keys, products) = barred, found
+    heaps, heap_keys = best
     for row in range(start, stop):
-        first, size = count, min(16 * most[row], len(table))
+        count, size = 0, min(_SPARSITY * most[row], len(table))
         for e in range(skip_indptr[row] - 1, skip_indptr[row + 1]):
             key = rows[row] if e < skip_indptr[row] else skipped[e]
             slot = _probe(table, size, keys, key)
             if table[slot] < 0:
-                table[slot], slots[count], keys[count] = count, slot, key
-                owner[count], entry[count], products[count] = row, 0, -np.inf
+                table[slot], slots[count], keys[count], products[count] = count, slot, key, -np.inf
                 count += 1
         for e in range(indptr[row], indptr[row + 1]):
             weight = np.float64(weights[e]) if len(weights) else 1.0
@@ -189,14 +168,22 @@ def _multiply(
                 slot = _probe(table, size, keys, offered[at])
                 if table[slot] < 0:
                     table[slot], slots[count], keys[count] = count, slot, offered[at]
-                    owner[count], entry[count] = row, at
-                    products[count] = weight * offered_weights[at]
+                    entry[count], products[count] = at, weight * offered_weights[at]
                     count += 1
                 else:
                     products[table[slot]] += weight * offered_weights[at]
-        for place in range(first, count):
+        edges = indptr[row + 1] - indptr[row]
+        for place in range(count):
             table[slots[place]] = -1
-    return count
+            # Rounding hides the order of the sum, which depends on the block count.
+            score = np.float64(np.float32(products[place]))
+            if score <= 0:
+                continue
+            if len(traits):
+                trait = traits[entry[place]]
+                score = closeness * (score / edges) + (1 - closeness) * trait / (edges + trait)
+            if beats(score, keys[place], heaps[row, 0], heap_keys[row, 0]):
+                replace_worst(heaps, heap_keys, row, heaps.shape[1], score, keys[place])
 
 
 @kernel(inline="always")
@@ -206,11 +193,3 @@ def _probe(table: Index, size: int, keys: Keys, key: int) -> int:
     while table[slot] >= 0 and keys[table[slot]] != key:
         slot = slot + 1 if slot + 1 < size else 0
     return slot
-
-
-@kernel
-def _keep_best(rows: Index, keys: Keys, scores: Floats, heaps: Floats, heap_keys: Keys) -> None:
-    for i in range(len(scores)):
-        row = rows[i]
-        if (scores[i] > 0) & beats(scores[i], keys[i], heaps[row, 0], heap_keys[row, 0]):
-            replace_worst(heaps, heap_keys, row, heaps.shape[1], scores[i], keys[i])

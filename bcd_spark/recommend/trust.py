@@ -164,18 +164,13 @@ def _score(
     friends = links.edges.counts().astype(np.float64)
     src, dst, shares = links.cells()
     own, theirs = friends[links.edges.sources()], join(trusters).take(links.edges.indices)
-    values = _blend(settings.alpha, shares, own, theirs)
+    values = settings.alpha * shares + (1 - settings.alpha) * theirs / (own + theirs)
     cells = [(src, dst, np.where(given > 0, given / largest, values))]
     if offers is not None:
-
-        def rescore(slab: two_hop.Slab) -> Floats:
-            own = friends.take(slab.rows)
-            return _blend(settings.beta, slab.products / own, own, slab.traits)
-
         edges = links.pattern().edges
         skip = edges.indptr, dst
         found = two_hop.strongest(
-            part, links.rows, edges, offers, k=settings.indirect, skip=skip, rescore=rescore
+            part, links.rows, edges, offers, k=settings.indirect, skip=skip, closeness=settings.beta
         )
         cells.append((links.rows[found.rows], found.keys, found.scores))
     all_src, all_dst, values = map(join, zip(*cells))
@@ -183,7 +178,3 @@ def _score(
     order = linked.repeats.order
     matrix = Sparse(linked.nodes, linked.edges.weighted(values[order]), linked.ghosts)
     return Out(len(values) - len(src), matrix=matrix, is_direct=order < len(src))
-
-
-def _blend(weight: float, closeness: Floats, friends: Floats, trusters: Floats) -> Floats:
-    return weight * closeness + (1 - weight) * trusters / (friends + trusters)

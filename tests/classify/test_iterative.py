@@ -123,3 +123,14 @@ def test_the_driver_trains_on_a_bounded_sample(monkeypatch, world):
 def test_bad_features_are_refused(given, message):
     with pytest.raises(bcd.InputError, match=message):
         bcd.classify(EDGES, KNOWN, **given)
+
+
+def test_labels_on_one_side_reach_the_other():
+    """No two labelled nodes are neighbours, so nothing shows the classifier what those mean."""
+    rng = np.random.default_rng(0)
+    src = np.repeat(np.arange(600), 5)
+    dst = 3 * rng.integers(50, size=len(src)) + src % 3
+    known = pa.table({"node": np.arange(90), "label": np.arange(90) % 3, "side": ["src"] * 90})
+    edges = pa.table({"src": src, "dst": dst})
+    rows = by_node(bcd.classify(edges, known, bipartite=True, method="iterative"))
+    assert [row["label"] for row in rows.values()] == [node % 3 for _, node in rows]

@@ -84,7 +84,10 @@ def main(folder, action):
         # Half of the time the scheduler retries, and otherwise it waits for the next night.
         night = 3 + number % 2
         assert nights.refresh(night, top=night, **SMALL).state == "live", f"step {number}"
-        assert len(nights.store.ids()) <= 2, f"step {number}: a run was not pruned"
+        assert len(nights.store.runs.names()) <= 2, f"step {number}: a run was not pruned"
+        # A claim that does not name its process yet may be a rival's, so it is given a day.
+        owners = [path.read_text() for path in nights.path.glob("work/*/owner.json")]
+        assert not any(owners), f"step {number}: a dead process's claim was not pruned"
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import bcd_spark as bcd
 from bcd_spark.recommend.refresh import census, probe
 from bcd_spark.recommend.refresh.changes import cells_of
 from bcd_spark.recommend.sparse import Sparse
-from tests.refresh.nights import GIVEN, RATINGS, WORLD, Nights, changed, in_order, pairs, until
+from tests.refresh.nights import GIVEN, RATINGS, WORLD, Nights, changed, pairs, until
 
 UNSET = dict.fromkeys(("reg", "confidence"))
 

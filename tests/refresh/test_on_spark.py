@@ -1,4 +1,4 @@
-"""The commands, with supersteps in the blocks and the store on a file system that is not `file:`."""
+"""The commands, with supersteps in the blocks and the store on a `viewfs:` mount."""
 
 import json
 
