@@ -15,7 +15,7 @@ from bcd_spark.tables.vectors import csr_arrays, to_sparse
 
 # A matrix with a row for each kept column goes to every block. This bounds its cells.
 MODEL_CELLS = 1 << 23
-RANK = 64  # of smoothed features; half of it on a large graph
+RANK = 128  # of smoothed features; a quarter of it on a large graph
 NARROW = 16  # a table of this few columns holds measurements, however many are 0
 _OUTLIER = 6  # standard deviations
 

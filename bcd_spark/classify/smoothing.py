@@ -23,7 +23,7 @@ def smooth(problem: Problem, scaled: Shards, sample: sparse.csr_array, steps: in
     from sklearn.utils.extmath import randomized_svd
 
     runner, graph = problem.runner, problem.graph
-    rank = RANK // 2 if problem.large else RANK
+    rank = RANK // 4 if problem.large else RANK
     filled = np.bincount(sample.indices, minlength=sample.shape[1])
     rarity = 1 + np.log((1 + sample.shape[0]) / (1 + filled))
     sample = reweighted(sample, rarity, row_lengths(sample))

@@ -1,7 +1,7 @@
 """Runs a step on every block of a cluster, as one Python pass and one shuffle.
 
 All of a step's outputs go into that shuffle, those that stay in their block included, and the
-next step reads the ones that it names. An output that is read a second time is cached.
+next step reads the ones that it names. An output that stays in use is cached.
 """
 
 import logging
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 # A checkpoint is also due once the shuffle files on disk exceed both of these.
 STALE_BYTES = 8 << 30
 STALE_PER_LIVE_BYTE = 20
+# An iteration's own state is read by its next steps and then dropped, so a copy would not pay.
+PASSING_STEPS = 2
 
 
 class SparkShards(Shards):
@@ -143,7 +145,8 @@ class SparkRunner(Runner):
         sources, fresh = [], defaultdict(list)
         for shards in {shards.slot: shards for shards in inputs}.values():
             shards.reads += 1
-            if shards.reads > 1 and shards.slot not in self._cached:
+            lasting = shards.reads > 1 and self._steps - shards.slot[0] > PASSING_STEPS
+            if lasting and shards.slot not in self._cached:
                 alone = self._jvm.channels(shards.shuffled, shards.channel, shards.channel)
                 self._cached[shards.slot] = self._jvm.cache(alone)
             if shards.slot in self._cached:
