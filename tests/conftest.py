@@ -14,6 +14,7 @@ def spark(tmp_path_factory):
     warehouse = tmp_path_factory.mktemp("warehouse")
     conf = (
         f"spark.sql.warehouse.dir={warehouse}",
+        f"spark.local.dir={tmp_path_factory.mktemp('shuffles')}",
         "spark.sql.shuffle.partitions=2",
         # Tests are over before the JVM's optimising compiler has paid for itself.
         "spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",

@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
@@ -98,13 +97,12 @@ def shuffles_behind(rdd):
 def test_200_iterations_keep_lineage_and_shuffle_files_bounded(
     case, spark, job_inputs, tmp_path, monkeypatch
 ):
-    manager = spark._jvm.org.apache.spark.SparkEnv.get().blockManager().diskBlockManager()
-    folders = [Path(folder) for folder in manager.localDirsString()]
+    folder = spark.conf.get("spark.local.dir")
     every = Settings.checkpoint_every
     depths, shuffles, write_shuffle = [], [], Jvm.write_shuffle
 
     def on_disk():
-        files = (name for folder in folders for *_, names in os.walk(folder) for name in names)
+        files = (name for *_, names in os.walk(folder) for name in names)
         return {name.split("_")[1] for name in files if name.startswith("shuffle_")}
 
     def watched(jvm, shuffled):
@@ -119,5 +117,5 @@ def test_200_iterations_keep_lineage_and_shuffle_files_bounded(
     main(case.arguments(job_inputs, tmp_path / "output", **options))
     assert read_json(tmp_path / "output/run.json")["iterations"] >= 200
     assert len(shuffles) >= 200
-    assert max(shuffles) < every + 15
+    assert every / 2 < max(shuffles) < every + 15
     assert max(depths) < every + 15

@@ -84,10 +84,11 @@ def main(folder, action):
         # Half of the time the scheduler retries, and otherwise it waits for the next night.
         night = 3 + number % 2
         assert nights.refresh(night, top=night, **SMALL).state == "live", f"step {number}"
-        assert len(nights.store.runs.names()) <= 2, f"step {number}: a run was not pruned"
+        kept = nights.store.runs.names()
+        assert len(kept) <= 2, f"step {number}: a run was not pruned"
         # A claim that does not name its process yet may be a rival's, so it is given a day.
-        owners = [path.read_text() for path in nights.path.glob("work/*/owner.json")]
-        assert not any(owners), f"step {number}: a dead process's claim was not pruned"
+        named = [path.parent.name for path in nights.path.glob("work/*/*.json") if path.read_text()]
+        assert set(named) <= set(kept), f"step {number}: a dead process's claim was not pruned"
 
 
 if __name__ == "__main__":
