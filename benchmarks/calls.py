@@ -64,6 +64,12 @@ def score_ranking(folder: Path) -> Figures:
     return {"ndcg": scores.ndcg(top.recommendations.to_pandas(), test)}
 
 
+def score_trust_effect(folder: Path, objective: str, trust: bool) -> Figures:
+    """The job's own scores, which tell users with few ratings apart."""
+    tables = {name: read(folder, name) for name in ("ratings", "test", *["trust"] * trust)}
+    return dict(bcd.train(**tables, objective=objective).metrics)
+
+
 def score_rating(folder: Path) -> Figures:
     model = bcd.train(read(folder, "ratings"), trust=read(folder, "trust"), objective="rating")
     return score_model(model, folder)

@@ -17,8 +17,13 @@ from benchmarks.inputs import MissingInputError
 from benchmarks.rows import Row, in_process, on_spark, overheads, public_data, refresh
 from benchmarks.session import Session, Side
 
-GROUPS = {"quality": public_data, "spark": on_spark, "python": in_process, "overhead": overheads}
-GROUPS["refresh"] = refresh
+GROUPS = {
+    "quality": public_data,
+    "spark": on_spark,
+    "python": in_process,
+    "overhead": overheads,
+    "refresh": refresh,
+}
 ROWS: dict[str, Row] = {
     f"{group}/{name}": row for group, module in GROUPS.items() for name, row in module.ROWS.items()
 }
@@ -62,8 +67,10 @@ def report(name: str, session: Session) -> bool:
     passed = True
     try:
         for figure in ROWS[name](session):
-            target = f"{'<=' if figure.at_most else '>='} {figure.target:g}"
-            verdict = "met" if figure.met else "MISSED"
+            target = verdict = ""
+            if figure.target is not None:
+                target = f"{'<=' if figure.at_most else '>='} {figure.target:g}"
+                verdict = "met" if figure.met else "MISSED"
             cells = [name, figure.what, f"{figure.value:.4g}", target, verdict, figure.detail]
             print("|", " | ".join(cells), "|", flush=True)
             passed &= figure.met

@@ -24,7 +24,7 @@ class CommandError(Exception):
 
 
 def run(command: Sequence[object], result: Path | None = None, /, **environment: str) -> Figures:
-    """Run a command; return its wall time and the peak memory of a Python driver below it."""
+    """Run a command; return its wall time and the peak memory of the Python below it."""
     paths = {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "PYTHONPATH": str(ROOT),
@@ -41,28 +41,27 @@ def run(command: Sequence[object], result: Path | None = None, /, **environment:
             stdout=log,
             stderr=log,
         )
-        peak = _driver_peak(process) if command[0] == "spark-submit" else 0
+        peaks = _peaks(process) if command[0] == "spark-submit" else {}
         status, wall = process.wait(), perf_counter() - start
         log.seek(0)
         printed = log.read()
     # spark-shell exits with 0 whatever its script did, so its result file is the evidence.
     if status or (result and not result.exists()):
         raise CommandError(printed[-2000:])
-    return {"wall_seconds": wall, "driver_mb": peak / 1e6}
+    return {"wall_seconds": wall, **peaks}
 
 
-def _driver_peak(submit: psutil.Popen) -> int:
-    """Watch, until spark-submit ends, the Python driver: the child that runs the job's script."""
-    driver, peak = None, 0
+def _peaks(submit: psutil.Popen) -> Figures:
+    """Watch, until spark-submit ends, the Python that runs the job's script, and its workers."""
+    peaks = {"driver_mb": 0.0, "worker_mb": 0.0}
     while submit.poll() is None:
         with suppress(psutil.Error):
-            if driver is None:
-                children = submit.children()
-                driver = next((child for child in children if "python" in child.name()), None)
-            else:
-                peak = max(peak, driver.memory_info().rss)
-        sleep(0.1)
-    return peak
+            for child in submit.children(recursive=True):
+                if "python" in child.name():
+                    role = "worker_mb" if "pyspark.daemon" in child.cmdline() else "driver_mb"
+                    peaks[role] = max(peaks[role], child.memory_info().rss / 1e6)
+        sleep(0.2)
+    return peaks
 
 
 @dataclass(frozen=True)
@@ -80,9 +79,11 @@ class Spark:
         given = {"placement": "cluster", "output": output, **options}
         words = [word for key, value in given.items() for word in (f"--{key}", value)]
         watched = run([*self._launcher("spark-submit", {}), ROOT / "jobs" / f"{job}.py", *words])
-        seconds = json.loads((output / "run.json").read_text())["seconds"]
+        record = json.loads((output / "run.json").read_text())
+        seconds, rows = record["seconds"], max(table["read"] for table in record["inputs"].values())
+        sizes = {"rows": rows, "shuffled_bytes": record["shuffled_bytes"]}
         phases = {f"{phase}_seconds": seconds[phase] for phase in ("read", "fit", "write")}
-        return {"seconds": seconds["total"], **phases, **watched}
+        return {"seconds": seconds["total"], **phases, **sizes, **watched}
 
     def peer(self, script: str, cores: int, tables: Mapping[str, Path]) -> Figures:
         """Run a Scala peer with Kryo, a partition per core and one BLAS thread per task."""

@@ -77,6 +77,7 @@ def execute(
             "iterations": findings.iterations,
             "converged": findings.converged,
             "seconds": {name: round(value, 3) for name, value in seconds.items()},
+            "shuffled_bytes": runner.shuffled_bytes,
             **findings.details,
         }
         sections = [*(Note("Note", note, True) for note in notes), *findings.sections]

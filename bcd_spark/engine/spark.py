@@ -55,7 +55,7 @@ class SparkRunner(Runner):
         self._exported: list[SparkShards] = []
         self._step_shuffles: list[Any] = []
         self._reloads: dict[str, Any] = {}
-        self.shuffled_bytes = self._bytes_at_checkpoint = 0
+        self._bytes_at_checkpoint = 0
 
     def step(self, function: Callable[..., Out], /, *inputs: Any, **constants: Any) -> Done:
         def plan(task: tasks.Task) -> tuple[Any, Pass]:

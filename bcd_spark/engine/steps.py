@@ -110,6 +110,7 @@ class Runner(ABC):
 
     blocks: int
     distributed: bool
+    shuffled_bytes = 0
 
     @abstractmethod
     def step(self, function: Callable[..., Out], /, *inputs: Any, **constants: Any) -> Done:

@@ -142,6 +142,9 @@ def _faults(role: Role, column: pa.Array, numbers: Floats | None) -> Iterator[tu
         if is_text(column.type) and role.kind == "number" and unread.any():
             marked = flags(pc.match_substring_regex(column, r"^[+-]?\d[\d.]*,[\d.,]+$"))
             yield "unclear (its comma may be a decimal or a thousands mark: see --decimal)", marked
+        if is_text(column.type) and role.kind == "time" and unread.any():
+            slashed = flags(pc.match_substring_regex(column, r"^\s*\d\d?[/-]\d\d?[/-]\d"))
+            yield "unclear (the day or the month may come first: write YYYY-MM-DD)", slashed
         wanted = "a number" if role.kind == "number" else "an ISO 8601 or epoch time"
         yield f"not {wanted}" if is_text(column.type) else "NaN", unread
         yield "infinite", np.isinf(numbers)

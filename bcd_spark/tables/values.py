@@ -1,5 +1,7 @@
 """Reads columns of numbers and times as float64. What cannot be read becomes NaN."""
 
+from itertools import product
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,6 +12,9 @@ _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 # In seconds this is the year 5138, and in milliseconds 1973.
 _LATEST_EPOCH = 1e11
+# Beside ISO 8601, the spellings that leave no doubt about the day and the month.
+_DATES = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+_TIMES = (" %H:%M:%S", " %H:%M", "")
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -31,7 +36,7 @@ def to_numbers(column: pa.Array) -> Floats:
 
 
 def to_seconds(column: pa.Array) -> Floats:
-    """Seconds since 1970 in UTC, from timestamps, dates, ISO 8601 text or an epoch of any unit."""
+    """Seconds since 1970 in UTC, from timestamps, dates, their spellings or an epoch of any unit."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):
@@ -43,6 +48,10 @@ def to_seconds(column: pa.Array) -> Floats:
         import pandas as pd
 
         text = pc.utf8_trim_whitespace(column.filter(spelled)).to_pandas()
-        moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-        seconds[spelled] = to_seconds(pa.array(moments))
+        for form in ("ISO8601", *map("".join, product(_DATES, _TIMES))):
+            moments = pd.to_datetime(text, format=form, utc=True, errors="coerce")
+            seconds[spelled] = to_seconds(pa.array(moments))
+            text, spelled = text[moments.isna()], np.isnan(seconds)
+            if text.empty:
+                break
     return seconds

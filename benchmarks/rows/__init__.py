@@ -11,12 +11,14 @@ from benchmarks.session import Session
 class Figure:
     what: str
     value: float
-    target: float
+    target: float | None  # None for a figure that is only reported
     detail: str = ""
     at_most: bool = False
 
     @property
     def met(self) -> bool:
+        if self.target is None:
+            return True
         # Quality targets are stated to four places.
         value = round(self.value, 4)
         return value <= self.target if self.at_most else value >= self.target
@@ -30,7 +32,7 @@ def speedup(ours: Figures, peer: Figures, name: str, target: float, key: str = "
     return Figure("times faster", peer[key] / ours.get(key, ours["seconds"]), target, detail)
 
 
-def quality(score: str, ours: Figures, target: float, peers: dict[str, Figures]) -> Figure:
+def quality(score: str, ours: Figures, target: float | None, peers: dict[str, Figures]) -> Figure:
     detail = "; ".join(f"{name} {figures[score]:.4f}" for name, figures in peers.items())
     return Figure(score, ours[score], target, detail, at_most=score == "rmse")
 

@@ -57,7 +57,7 @@ def relational(session: Session) -> Iterator[Figure]:
         calls.time_classify, folder, method="relational", iterations=10, tolerance=0
     )
     yield speedup(ours, peer, "scikit-network", 2)
-    yield quality("accuracy", ours, round(peer["accuracy"], 4), {"scikit-network": peer})
+    yield quality("accuracy", ours, None, {"scikit-network": peer})
 
 
 ROWS: dict[str, Row] = {

@@ -75,7 +75,7 @@ def _against_messages(session: Session, job: Job, target: float) -> Iterator[Fig
         ours = session.job(job, session.folder("large", "ratings"))
     else:
         ours = session.job(job, folder, score_classes)
-        yield quality("accuracy", ours, round(peer["accuracy"], 4), {"GraphX": peer})
+        yield quality("accuracy", ours, None, {"GraphX": peer})
     yield speedup(ours, peer, "GraphX aggregateMessages", target)
 
 

@@ -3,12 +3,13 @@
 import sys
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from benchmarks import graphs, spark
 from benchmarks.inputs import locate
-from benchmarks.rows import Figure, Row, cost, on_spark, quality
+from benchmarks.rows import Figure, Row, cost, on_spark
 from benchmarks.scores import Figures
 from benchmarks.session import Job, Session
 
@@ -79,15 +80,9 @@ def compile_time(name: str, session: Session) -> Iterator[Figure]:
     yield Figure("seconds compiling", ours["seconds"], 20, at_most=True)
 
 
-def tuning(name: str, automatic: Job, session: Session) -> Iterator[Figure]:
-    _, large, _, score = JOBS[name]
-    tuned = session.job(automatic, session.folder("large", large), score)
-    yield cost("times the run with settings given", tuned, _usual(session, name), 1.5)
-
-
-def fnmtf_tuning(session: Session) -> Iterator[Figure]:
-    given = session.job(on_spark.FNMTF.but(alpha=0.1, beta=0.1), session.folder("large", "planted"))
-    yield cost("times the run with settings given", _usual(session, "fnmtf"), given, 1.5)
+def tuning(automatic: Job, given: Job, large: str, session: Session) -> Iterator[Figure]:
+    runs = (session.job(job, session.folder("large", large)) for job in (automatic, given))
+    yield cost("times the run with settings given", *runs, 1.5)
 
 
 def blocks(name: str, session: Session) -> Iterator[Figure]:
@@ -106,6 +101,7 @@ def scale(name: str, session: Session) -> Iterator[Figure]:
     tenfold = session.job(job, folder)
     yield cost("time at ten times the input", tenfold, base, 12)
     yield cost("Python driver's peak memory (MB)", tenfold, base, 1.5, "driver_mb")
+    yield Figure("a worker's peak memory (MB)", tenfold["worker_mb"], None)
 
 
 def skew(name: str, session: Session) -> Iterator[Figure]:
@@ -114,25 +110,38 @@ def skew(name: str, session: Session) -> Iterator[Figure]:
     yield cost("a hub against an even graph", hub, even, 2)
 
 
-def small_driver(session: Session) -> Iterator[Figure]:
+def small_driver(name: str, session: Session) -> Iterator[Figure]:
     cluster = spark.Spark(f"local-cluster[{session.cores},1,1024]", "1g")
-    folder = session.folder("large", "planted")
-    ours = session.job(on_spark.COMMUNITIES, folder, on_spark.score_communities, cluster)
-    yield quality("modularity", ours, 0.645, {})
+    job, large, _, _ = JOBS[name]
+    job = replace(job, tables=("ratings", "trust")) if name == "train" else job
+    ours = session.job(job, session.folder("large", large), cluster=cluster)
+    yield Figure("Python driver's peak memory (MB)", ours["driver_mb"], 1000, at_most=True)
 
 
+def sizing(name: str, session: Session) -> Iterator[Figure]:
+    job, large, _, _ = JOBS[name]
+    for count in (2, 16, 256):
+        ours = session.job(job.but(blocks=count), session.folder("large", large))
+        detail = f"{ours['seconds']:.0f} s; a worker's peak memory {ours['worker_mb']:.0f} MB"
+        per_edge = ours["shuffled_bytes"] / ours["rows"]
+        yield Figure(f"bytes shuffled for each edge, {count} blocks", per_edge, None, detail)
+
+
+FAMILIES = ("communities", "train", "relational")
+CLASSIFY = Job("classify", ("edges", "labels"))
+TUNING = {
+    "fnmtf": (on_spark.FNMTF, on_spark.FNMTF.but(alpha=0.1, beta=0.1), "planted"),
+    "train": (on_spark.TRAIN_TUNED, on_spark.TRAIN, "ratings"),
+    "classify": (CLASSIFY, CLASSIFY.but(method="belief", strength=1), "labelled"),
+}
 ROWS: dict[str, Row] = {
     "start-up": start_up,
     "help": help_time,
     **{f"compile/{name}": partial(compile_time, name) for name in JOBS},
-    "tuning/fnmtf": fnmtf_tuning,
-    "tuning/train": partial(tuning, "train", on_spark.TRAIN_TUNED),
-    "tuning/classify": partial(tuning, "relational", on_spark.CLASSIFY),
+    **{f"tuning/{name}": partial(tuning, *runs) for name, runs in TUNING.items()},
     **{f"blocks/{name}": partial(blocks, name) for name in JOBS},
     **{f"skew/{name}": partial(skew, name) for name in JOBS},
-    "small-driver": small_driver,
-    **{
-        f"scale/{name}": partial(scale, name)
-        for name in ("communities", "train", "recommend", "relational")
-    },
+    **{f"small-driver/{name}": partial(small_driver, name) for name in FAMILIES},
+    **{f"sizing/{name}": partial(sizing, name) for name in FAMILIES},
+    **{f"scale/{name}": partial(scale, name) for name in (*FAMILIES, "recommend")},
 }

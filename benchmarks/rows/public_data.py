@@ -65,6 +65,17 @@ def rating(name: str, session: Session) -> Iterator[Figure]:
     yield quality("rmse", ours, RMSE[name], {})
 
 
+def trust_effect(name: str, session: Session) -> Iterator[Figure]:
+    folder = session.folder("data", name)
+    for objective, score in (("ranking", "ndcg"), ("rating", "rmse")):
+        social, alone = (
+            session.call(calls.score_trust_effect, folder, objective=objective, trust=trust)
+            for trust in (True, False)
+        )
+        for key in (score, f"cold_{score}"):
+            yield Figure(key, social[key], None, f"without trust {alone[key]:.4f}")
+
+
 def classes(name: str, session: Session) -> Iterator[Figure]:
     folder = session.folder("data", name)
     diffusion = session.call(peers.sknetwork_diffusion, folder)
@@ -88,6 +99,7 @@ ROWS: dict[str, Row] = {
     "nmi/weak": weak_structure,
     **{f"ndcg/{name}": partial(ranking, name) for name in NDCG},
     **{f"rmse/{name}": partial(rating, name) for name in RMSE},
+    **{f"trust/{name}": partial(trust_effect, name) for name in NDCG},
     **{f"accuracy/{name}": partial(classes, name) for name in ACCURACY},
     **{f"features/{name}": partial(classes_with_features, name) for name in ACCURACY_WITH_FEATURES},
     "fraud": fraud,
