@@ -79,10 +79,7 @@ def _hold_edges(
         kept = np.repeat(~nodes.on_dst(), edges.counts())
     else:
         kept = np.repeat(nodes.keys, edges.counts()) < ghosts.keys.take(edges.indices)
-    places = np.flatnonzero(kept)
-    weights = edges.weights.take(places) if len(edges.weights) else edges.weights
-    half = Adjacency(np.searchsorted(places, edges.indptr), edges.indices.take(places), weights)
-    return Out(held=_Held(half, replace(ghosts, keys=ghosts.keys[:0])))
+    return Out(held=_Held(edges.where(kept), replace(ghosts, keys=ghosts.keys[:0])))
 
 
 def _sweep(

@@ -58,9 +58,9 @@ class Adjacency:
 
     def where(self, kept: Flags) -> "Adjacency":
         """Only the edges that are flagged. The nodes and ghosts stay as they are."""
-        indptr = np.concatenate([[0], np.cumsum(kept)]).take(self.indptr)
-        weights = self.weights[kept] if len(self.weights) else self.weights
-        return Adjacency(indptr, self.indices[kept], weights)
+        places = np.flatnonzero(kept)
+        weights = self.weights.take(places) if len(self.weights) else self.weights
+        return Adjacency(np.searchsorted(places, self.indptr), self.indices.take(places), weights)
 
     def transposed(self, ghosts: int) -> "Adjacency":
         """The same edges from each ghost to own nodes."""

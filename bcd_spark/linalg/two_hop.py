@@ -91,7 +91,7 @@ def strongest(
     """
     offered = gather(inbox)
     starts = np.concatenate([[0], np.cumsum(offered["counts"])])
-    traits = frozen(offered["traits"] if closeness is not None else (), np.float64)
+    traits = frozen(offered["traits"] if closeness is not None else np.empty(0), np.float64)
     samples = starts, frozen(offered["keys"]), frozen(offered["weights"]), traits
     own = frozen(edges.indptr), frozen(edges.indices), frozen(edges.weights, np.float32)
     indptr, skipped = skip or (np.zeros(len(rows) + 1, np.int64), rows[:0])

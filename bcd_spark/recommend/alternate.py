@@ -60,7 +60,7 @@ def alternate(
         inputs = layout.users, user_rows, *_mail(columns)
         users = runner.step(_move_users, *inputs, zeros=zeros, problem=problem)
         user_rows, (gram,) = users.rows, _grams(runner, users, problem)
-        inputs = layout.columns, columns.rows, *_mail(users)
+        inputs = layout.columns, columns.rows, users.mail
         columns = runner.step(_move_columns, *inputs, gram=gram, problem=problem)
 
         penalties = [problem.user_penalty, *problem.column_penalties]
@@ -130,24 +130,23 @@ def _move_users(
     if not isinstance(rows, np.ndarray):
         known = (rows or Factors.none(len(zeros) - 2)).of(sides[0].keys)
         rows = np.column_stack([known.vectors, known.biases, np.ones_like(known.biases)])
-    tables = [_cells(*table) for table in zip(sides, inboxes, problem.losses)]
+    tables = [_cells(*table) for table in zip(sides, map(join, inboxes), problem.losses)]
     quadratic = zeros + np.diag(problem.user_penalty)
     rows, _ = solve_rows(part, rows, tables, quadratic, problem.user_free, problem.form)
-    mail = {f"mail{table}": side.route.send(rows) for table, side in enumerate(sides)}
-    return _with_grams(part, [rows], 0.0, rows=rows, **mail)
+    return _with_grams(part, [rows], 0.0, rows=rows, mail=sides[0].route.send(rows))
 
 
 def _move_columns(
     part: Part,
     sides: list[Side],
     tables: list[Floats],
-    *inboxes: list[Floats],
+    inbox: list[Floats],
     gram: Floats,
     problem: Problem,
 ) -> Out:
-    moved, total = [], 0.0
+    users, moved, total = join(inbox), [], 0.0
     for table, rows in enumerate(tables):
-        cells = _cells(sides[table], inboxes[table], problem.losses[table])
+        cells = _cells(sides[table], users, problem.losses[table])
         quadratic = problem.unobserved(table, gram) + np.diag(problem.column_penalties[table])
         rows, loss = solve_rows(part, rows, [cells], quadratic, problem.column_free, problem.form)
         moved.append(rows)
@@ -167,8 +166,8 @@ def _with_grams(part: Part, tables: list[Floats], loss: float, **outputs: Any) -
     return Out((loss,), **outputs, shares=share_out(grams.ravel(), part.blocks))
 
 
-def _cells(side: Side, inbox: list[Floats], loss: Loss) -> Cells:
-    return Cells(*side.edges.arrays, as_vectors(join(inbox)), loss)
+def _cells(side: Side, neighbours: Floats, loss: Loss) -> Cells:
+    return Cells(*side.edges.arrays, as_vectors(neighbours), loss)
 
 
 def _finish(

@@ -1,4 +1,4 @@
-"""Turns lists, predictions and trust values into tables with the users' own ids."""
+"""Turns lists, predictions, ratings and trust into tables with the users' own ids."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -51,10 +51,17 @@ def prediction_table(
 
 def trust_table(runner: Runner, trust: Trust, users: Any) -> tuple[Shards, dict[str, Floats]]:
     """The table, and a histogram of each kind's values."""
-    requests = runner.step(ask_for_columns, trust.matrix).requests
-    ids = runner.step(_spell, users, requests).ids
+    ids = _column_ids(runner, trust.matrix, users)
     done = runner.step(_trust_table, trust.matrix, trust.is_direct, users, ids)
     return done.table, done.total
+
+
+def rating_table(runner: Runner, ratings: Shards, users: Any, items: Any) -> Shards:
+    return runner.step(_rating_table, ratings, users, _column_ids(runner, ratings, items)).table
+
+
+def _column_ids(runner: Runner, matrix: Shards, names: Any) -> Shards:
+    return runner.step(_spell, names, runner.step(ask_for_columns, matrix).requests).ids
 
 
 def _spell(part: Part, names: Names, requests: list[Keys]) -> Out:
@@ -111,6 +118,11 @@ def _trust_table(
     return Out(
         histograms, table=pa.table(_ids(trust, names, trustee_ids, ("src", "dst")) | columns)
     )
+
+
+def _rating_table(part: Part, ratings: Sparse, names: Names, item_ids: list[pa.Array]) -> Out:
+    values = {"rating": ratings.edges.all_weights().astype(np.float32)}
+    return Out(table=pa.table(_ids(ratings, names, item_ids, ("user", "item")) | values))
 
 
 def _ids(

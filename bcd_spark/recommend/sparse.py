@@ -38,15 +38,12 @@ class Sparse:
         """Only these cells."""
         if kept.all():
             return self
-        indptr, indices, weights = self.edges.arrays
-        indptr, indices = np.searchsorted(np.flatnonzero(kept), indptr), indices[kept]
+        indptr, indices, weights = self.edges.where(kept).arrays
         filled, used = np.diff(indptr) > 0, np.zeros(len(self.columns), np.bool_)
         used[indices] = True
         before = np.append(0, np.cumsum(used))
         edges = Adjacency(
-            np.append(0, indptr[1:][filled]),
-            before.astype(np.int32).take(indices),
-            weights[kept] if len(weights) else weights,
+            np.append(0, indptr[1:][filled]), before.astype(np.int32).take(indices), weights
         )
         columns = Ghosts(self.columns.keys[used], before[self.columns.bounds])
         return Sparse(self.rows[filled], edges, columns)

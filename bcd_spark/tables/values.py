@@ -36,7 +36,7 @@ def to_numbers(column: pa.Array) -> Floats:
 
 
 def to_seconds(column: pa.Array) -> Floats:
-    """Seconds since 1970 in UTC, from timestamps, dates, their spellings or an epoch of any unit."""
+    """Seconds since 1970 in UTC, from timestamps, dates, text or an epoch of any unit."""
     if pa.types.is_date(column.type):
         column = column.cast(pa.timestamp("ms"))
     if pa.types.is_timestamp(column.type):

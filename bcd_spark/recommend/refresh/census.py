@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,12 +9,11 @@ import pyarrow as pa
 from bcd_spark.engine.blocks import Ghosts
 from bcd_spark.engine.kernels import Keys
 from bcd_spark.engine.keys import hashes, uniform, union
-from bcd_spark.engine.rows import join
-from bcd_spark.engine.steps import Out, Outbox, Part, Runner, Shards
+from bcd_spark.engine.steps import Out, Part, Runner, Shards
 from bcd_spark.recommend.jobs import Evidence, Request
 from bcd_spark.recommend.sparse import Sparse
 from bcd_spark.run import Run
-from bcd_spark.tables.ids import Names, to_keys
+from bcd_spark.tables.ids import to_keys
 
 # The share of pairs that are gone is then known to within about 0.1 points.
 SAMPLE_PAIRS = 200_000
@@ -26,7 +24,6 @@ class Census:
     sizes: dict[str, int]  # rows, pairs, users, items and, with trust, links
     digest: str  # of all inputs, whatever the order of their rows and files
     sample: Shards  # a `Sparse` in each block
-    requests: Shards  # for the sample's items
 
 
 def take_census(run: Run, evidence: Evidence, request: Request) -> Census:
@@ -45,7 +42,7 @@ def take_census(run: Run, evidence: Evidence, request: Request) -> Census:
         sizes["links"] = trust.direct
     sums = [(name, total % 2**64) for name, total in zip(["ratings", *others], done.total)]
     digest = hashlib.sha256(repr(sums).encode()).hexdigest()
-    return Census(sizes, digest, done.sample, done.requests)
+    return Census(sizes, digest, done.sample)
 
 
 def count_listed(runner: Runner, lists: Shards, seed: int) -> int:
@@ -53,18 +50,11 @@ def count_listed(runner: Runner, lists: Shards, seed: int) -> int:
     return runner.step(_count_items, runner.step(_listed, lists, seed=seed).items).total
 
 
-def sample_table(runner: Runner, census: Census, users: Any, items: Any) -> Shards:
-    """The sample with the users' own ids, since the keys of text depend on the seed."""
-    ids = runner.step(_spell, items, census.requests).ids
-    return runner.step(_sample_table, census.sample, users, ids).table
-
-
 def _census(part: Part, ratings: Sparse, *others: Sparse | Keys | None, share: float) -> Out:
     sample = ratings.select(uniform(_pair_keys(ratings), 2) < share)
     return Out(
         tuple(map(_checksum, (ratings, *others))),
         sample=sample,
-        requests=sample.columns.request(),
         items=ratings.columns.request(),
     )
 
@@ -90,16 +80,3 @@ def _listed(part: Part, lists: pa.Table, *, seed: int) -> Out:
 
 def _count_items(part: Part, requests: list[Keys]) -> Out:
     return Out(len(union(*requests)))
-
-
-def _spell(part: Part, names: Names, requests: list[Keys]) -> Out:
-    return Out(ids=Outbox(enumerate(map(names.spell, requests))))
-
-
-def _sample_table(part: Part, sample: Sparse, names: Names, item_ids: list[pa.Array]) -> Out:
-    columns = {
-        "user": names.spell(sample.rows).take(sample.edges.sources()),
-        "item": join(item_ids).take(sample.edges.indices),
-        "rating": sample.edges.all_weights().astype(np.float32),
-    }
-    return Out(table=pa.table(columns))

@@ -12,8 +12,9 @@ from bcd_spark.errors import InputError
 from bcd_spark.options import Settings
 from bcd_spark.recommend.jobs import combined, learn, read_evidence, read_request, serve
 from bcd_spark.recommend.model import BASES, Model, model_tables, read_model
+from bcd_spark.recommend.outputs import rating_table
 from bcd_spark.recommend.refresh import checks
-from bcd_spark.recommend.refresh.census import count_listed, sample_table, take_census
+from bcd_spark.recommend.refresh.census import count_listed, take_census
 from bcd_spark.recommend.refresh.changes import Turnover, compare_lists, turnover
 from bcd_spark.recommend.refresh.checks import Check
 from bcd_spark.recommend.refresh.probe import Probe, Quality, fit_probe
@@ -125,7 +126,7 @@ class Night:
         runner, ratings, probe = self._run.runner, self._evidence.ratings, attempt.probe
         names = names_of(runner, *self._evidence.user_ids), names_of(runner, ratings.ids["item"])
         tables = model_tables(runner, attempt.model, *names)
-        tables[SAMPLE.name] = sample_table(runner, self.census, *names)
+        tables[SAMPLE.name] = rating_table(runner, self.census.sample, *names)
         metrics: dict[str, Any] = {}
         if probe:
             tables |= {
