@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from sklearn.metrics import average_precision_score
@@ -51,15 +52,27 @@ def score_communities(folder: Path, weighted: bool = False, **options: Any) -> F
     return score_nodes(graph, found.src_nodes, found.dst_nodes)
 
 
+def score_previous(folder: Path) -> Figures:
+    """A warm run beside a fresh one, after a hundredth of the edges get another dst at random."""
+    edges, rng = frame(folder, "edges")[["src", "dst"]], np.random.default_rng(0)
+    before = bcd.find_communities(edges)
+    changed = edges.assign(
+        dst=edges.dst.mask(rng.random(len(edges)) < 0.01, rng.permutation(edges.dst))
+    )
+    warm, fresh = (bcd.find_communities(changed, previous=run).metrics for run in (before, None))
+    stayed = len(before.src_nodes) + len(before.dst_nodes) - warm["left"]
+    return {"kept": 1 - warm["moved"] / stayed, "lost": fresh["modularity"] - warm["modularity"]}
+
+
 def score_nodes(graph: Bipartite, src_nodes: pa.Table, dst_nodes: pa.Table) -> Figures:
     rows = scores.communities_of(src_nodes.to_pandas(), graph.rows)
     columns = scores.communities_of(dst_nodes.to_pandas(), graph.columns)
     return scores.partition(graph, rows, columns)
 
 
-def score_ranking(folder: Path) -> Figures:
+def score_ranking(folder: Path, **options: Any) -> Figures:
     ratings, test = read(folder, "ratings"), frame(folder, "test")
-    model = bcd.train(ratings, trust=read(folder, "trust"))
+    model = bcd.train(ratings, trust=read(folder, "trust"), **options)
     top = bcd.recommend(model, ratings, users=test[["user"]].drop_duplicates(), top=10)
     return {"ndcg": scores.ndcg(top.recommendations.to_pandas(), test)}
 
@@ -81,9 +94,9 @@ def score_model(model: Any, folder: Path) -> Figures:
     return {"rmse": scores.rmse(predicted.predictions.to_pandas(), test)}
 
 
-def score_classes(folder: Path, features: bool) -> Figures:
+def score_classes(folder: Path, features: bool, **options: Any) -> Figures:
     tables = {"features": read(folder, "features")} if features else {}
-    found = bcd.classify(read(folder, "edges"), read(folder, "labels"), **tables)
+    found = bcd.classify(read(folder, "edges"), read(folder, "labels"), **tables, **options)
     return {"accuracy": _accuracy(found, frame(folder, "truth"))}
 
 

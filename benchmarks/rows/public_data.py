@@ -46,6 +46,12 @@ def documents(name: str, session: Session) -> Iterator[Figure]:
     yield quality("nmi", ours, target, {"scikit-network": louvain})
 
 
+def stability(session: Session) -> Iterator[Figure]:
+    ours = session.call(calls.score_previous, session.folder("data", "condmat"))
+    yield Figure("share of nodes that keep their number", ours["kept"], 0.95)
+    yield Figure("modularity below a fresh run's", ours["lost"], 0.002, at_most=True)
+
+
 def weak_structure(session: Session) -> Iterator[Figure]:
     folder = graphs.weak_planted(session.work)
     louvain = session.call(peers.sknetwork_louvain, folder)
@@ -88,6 +94,17 @@ def classes_with_features(name: str, session: Session) -> Iterator[Figure]:
     yield quality("accuracy", ours, ACCURACY_WITH_FEATURES[name], {})
 
 
+def published(session: Session) -> Iterator[Figure]:
+    """Where a default departs from the published method, what that method scores."""
+    for name in NDCG:
+        ours = session.call(calls.score_ranking, session.folder("data", name), objective="rating")
+        yield Figure(f"ndcg of the highest predicted ratings, {name}", ours["ndcg"], None)
+    for name in ("cora", "citeseer", "pubmed"):
+        options = {"features": False, "method": "relational", "balance": False}
+        ours = session.call(calls.score_classes, session.folder("data", name), **options)
+        yield Figure(f"accuracy without balancing, {name}", ours["accuracy"], None)
+
+
 def fraud(session: Session) -> Iterator[Figure]:
     ours = session.call(calls.score_fraud, session.folder("data", "bitcoin_otc"))
     yield quality("average_precision", ours, 0.84, {})
@@ -97,10 +114,12 @@ ROWS: dict[str, Row] = {
     **{f"modularity/{name}": partial(modularity, name) for name in MODULARITY},
     **{f"nmi/{name}": partial(documents, name) for name in COUNT_AND_NMI},
     "nmi/weak": weak_structure,
+    "previous": stability,
     **{f"ndcg/{name}": partial(ranking, name) for name in NDCG},
     **{f"rmse/{name}": partial(rating, name) for name in RMSE},
     **{f"trust/{name}": partial(trust_effect, name) for name in NDCG},
     **{f"accuracy/{name}": partial(classes, name) for name in ACCURACY},
     **{f"features/{name}": partial(classes_with_features, name) for name in ACCURACY_WITH_FEATURES},
     "fraud": fraud,
+    "published": published,
 }
