@@ -13,6 +13,7 @@ from bcd_spark.communities.multilevel import Search
 from bcd_spark.communities.neighbours import MOST_COLUMNS, basis, neighbour_graph
 from bcd_spark.communities.numbering import Numbered, number
 from bcd_spark.communities.settings import CommunitySettings
+from bcd_spark.communities.softening import soften
 from bcd_spark.communities.spectrum import Spectrum, spectrum_of
 from bcd_spark.engine.steps import Shards
 from bcd_spark.run import Run
@@ -27,6 +28,8 @@ LARGE = 2_000_000
 START_WORK, STARTS = 20_000_000, (1, 8)
 # Spectral starts differ by less than this share of the objective, so one further behind ends them.
 WITHIN_REACH = 0.05
+# Softening sends a dense row for each node, so it is for few clusters.
+MOST_SOFT = 32
 
 Bases = tuple[Shards | None, Shards | None]
 
@@ -66,7 +69,8 @@ def descend(
 
 def from_spectrum(model: Model, spectrum: Spectrum) -> Iterator[Fit]:
     for attempt in range(np.clip(START_WORK // (model.graph.edges * model.count), *STARTS)):
-        yield descend(model, spectrum.cluster(model.count, model.seed + attempt), iterations=20)
+        start = spectrum.cluster(model.count, model.seed + attempt)
+        yield descend(model, soften(model, start) if model.count <= MOST_SOFT else start, 20)
 
 
 @dataclass(frozen=True)

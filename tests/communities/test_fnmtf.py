@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from scipy.linalg import orthogonal_procrustes
-from scipy.special import xlogy
+from scipy.special import softmax, xlogy
 
 import bcd_spark as bcd
-from bcd_spark.communities import neighbours
+from bcd_spark.communities import factorise, neighbours
 from bcd_spark.communities.fnmtf import Model, rotation
 from bcd_spark.communities.graph import COLUMNS, ROWS
 from bcd_spark.communities.held_out import hold_out
@@ -144,3 +145,27 @@ def test_the_chosen_settings_are_recorded():
     settings = bcd.find_communities(edges, method="fnmtf", beta=0.25).record["settings"]
     assert (settings["method"], settings["count"], settings["beta"]) == ("fnmtf", 3, 0.25)
     assert settings["alpha"] >= 0
+
+
+def test_softening_equals_dense_mean_field_sweeps(monkeypatch, strict):
+    X = (np.random.default_rng(0).random((40, 30)) < 0.3) * 1.0
+    seen, soften = [], factorise.soften
+
+    def watched(model, start):
+        start = model.start(start).labels
+        soft = soften(model, start)
+        seen.append([[model.runner.collect(s.own)[0] for s in pair] for pair in (start, soft)])
+        return soft
+
+    monkeypatch.setattr(factorise, "soften", watched)
+    bcd.find_communities(sp.csr_array(X), count=3, alpha=0, beta=0, blocks=1)
+    (rows, columns), found = seen[0]
+    F, G = np.eye(3)[rows], np.eye(3)[columns]
+    W = F.T @ X @ G + 1
+    logs = np.log(W * W.sum() / np.outer(W.sum(1), W.sum(0)))
+    d, e, shares = X.sum(1), X.sum(0), W.sum(0) / W.sum()
+    for _ in range(4):
+        F = softmax((X @ G - np.outer(d, shares)) @ logs.T, axis=1)
+        G = softmax((X.T @ F - np.outer(e, d @ F / d.sum())) @ logs, axis=1)
+        shares = e @ G / e.sum()
+    assert [side.tolist() for side in found] == [F.argmax(1).tolist(), G.argmax(1).tolist()]
