@@ -81,6 +81,10 @@ class TrainSettings(TrustSettings):
         if self.objective == "ranking" and self.link == "logistic":
             raise InputError("--link logistic needs --objective rating. Ranking has no link.")
 
+    @property
+    def node_bytes(self) -> int:
+        return 4 * ((self.rank or DEFAULT_RANKS[self.objective]) + 2)
+
 
 @dataclass(frozen=True, kw_only=True)
 class RecommendSettings(TrainSettings):
