@@ -1,13 +1,12 @@
 """Holds the ratings and the trust twice, by user and by column, with the routes between."""
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 
 from bcd_spark.engine.blocks import Adjacency, Flipped, Route, flip, unflip
 from bcd_spark.engine.kernels import Keys
-from bcd_spark.engine.keys import find
+from bcd_spark.engine.keys import find, union
 from bcd_spark.engine.steps import Out, Part, Runner, Shards
 from bcd_spark.recommend.ratings import Ratings, Scale
 from bcd_spark.recommend.sparse import Sparse
@@ -52,7 +51,7 @@ def _by_user(part: Part, ratings: Sparse, trust: Sparse | None = None, *, scale:
         flipped[f"flipped{number}"], route = flip(table.rows, table.edges, table.columns)
         routes.append(route.wanted)
         sums.append((table.edges.all_weights().sum(dtype=np.float64), len(table.edges.indices)))
-    shared = Route([reduce(np.union1d, wanted) for wanted in zip(*routes)])
+    shared = Route([union(*wanted).astype(np.int32) for wanted in zip(*routes)])
     sides = [Side(table.rows, table.edges, shared) for table in tables]
     return Out(tuple(sums), sides=sides, **flipped)
 
@@ -64,7 +63,7 @@ def _by_column(part: Part, *inboxes: list[Flipped]) -> Out:
 
 def _with_shared_users(pieces: tuple[Flipped, ...]) -> list[Flipped]:
     """One block's pieces of each table, pointing into one list of its users."""
-    users = reduce(np.union1d, (piece.sources for piece in pieces))
+    users = union(*(piece.sources for piece in pieces))
 
     def renumbered(piece: Flipped) -> Flipped:
         if len(piece.sources) == len(users):

@@ -126,6 +126,7 @@ class Night:
         runner, ratings, probe = self._run.runner, self._evidence.ratings, attempt.probe
         names = names_of(runner, *self._evidence.user_ids), names_of(runner, ratings.ids["item"])
         tables = model_tables(runner, attempt.model, *names)
+        # The sample is stored by id, since the keys of text depend on the seed.
         tables[SAMPLE.name] = rating_table(runner, self.census.sample, *names)
         metrics: dict[str, Any] = {}
         if probe:
