@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import graphs, spark
 from benchmarks.inputs import locate
-from benchmarks.rows import Figure, Row, cost, on_spark
+from benchmarks.rows import Figure, Row, cost, on_spark, quality
 from benchmarks.scores import Figures
 from benchmarks.session import Job, Session
 
@@ -112,10 +112,12 @@ def skew(name: str, session: Session) -> Iterator[Figure]:
 
 def small_driver(name: str, session: Session) -> Iterator[Figure]:
     cluster = spark.Spark(f"local-cluster[{session.cores},1,1024]", "1g")
-    job, large, _, _ = JOBS[name]
+    job, large, _, score = JOBS[name]
     job = replace(job, tables=("ratings", "trust")) if name == "train" else job
-    ours = session.job(job, session.folder("large", large), cluster=cluster)
+    ours = session.job(job, session.folder("large", large), score, cluster)
     yield Figure("Python driver's peak memory (MB)", ours["driver_mb"], 1000, at_most=True)
+    if "modularity" in ours:
+        yield quality("modularity", ours, 0.645, {})
 
 
 def sizing(name: str, session: Session) -> Iterator[Figure]:
